@@ -1,0 +1,165 @@
+"""Joins a user's tables into one numbered knowledge base, and accounts for what it left out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lqac_data import settings, tables
+from lqac_jax import errors, knowledge, vocabulary
+
+_FACT_ROLES = ("facts", "valid", "test")
+_LAYOUTS = dict.fromkeys(_FACT_ROLES, tables.FACTS) | {
+    "types": tables.TYPES,
+    "subclass": tables.SUBCLASS,
+    "labels": tables.LABELS,
+}
+
+
+class Assembly(NamedTuple):
+    """A knowledge base, its facts' splits if the user supplied them, and notes for the user."""
+
+    kb: knowledge.KnowledgeBase
+    fact_splits: np.ndarray | None
+    notes: list[str]
+
+
+def assemble(sources: settings.Sources, *, min_degree: int = 0) -> Assembly:
+    """Reads the tables. Numbers follow the sorted names, so the order of rows does not matter."""
+    read = {
+        role: [tables.read(table, layout) for table in sources.tables(role)]
+        for role, layout in _LAYOUTS.items()
+    }
+    for role in _FACT_ROLES:
+        for rows in read[role]:
+            if not len(rows.columns[0]):
+                raise errors.InputError(f"{rows.table.path} holds no facts.")
+    notes = _check_first_rows(read)
+    fact_parts = [rows for role in _FACT_ROLES for rows in read[role]]
+    heads, relations, tails = _joined(fact_parts, 3)
+    typed, types = _joined(read["types"], 2)
+    subs, supers = _joined(read["subclass"], 2)
+    sizes = [sum(len(rows.columns[0]) for rows in read[role]) for role in _FACT_ROLES]
+
+    entity_ids, (heads, tails, typed) = _number(heads, tails, typed)
+    relation_ids, (relations,) = _number(relations)
+    concept_ids, (types, subs, supers) = _number(types, subs, supers)
+    listed = np.c_[heads, relations, tails], np.c_[typed, types], np.c_[subs, supers]
+    firsts = [_first_occurrences(rows) for rows in listed]
+    if repeats := sum(map(len, listed)) - sum(map(len, firsts)):
+        notes.append(f"{repeats:,} repeated rows were counted once.")
+    facts, type_rows, subclass = (rows[first] for rows, first in zip(listed, firsts, strict=True))
+    splits = np.repeat(np.arange(3, dtype=np.int8), sizes)[firsts[0]]
+
+    ids = (entity_ids, relation_ids, concept_ids)
+    names = _labelled([array.to_pylist() for array in ids], _joined(read["labels"], 2), notes)
+    hierarchy = knowledge.Hierarchy(subclass, len(concept_ids))
+    kb = knowledge.KnowledgeBase(names, facts, type_rows, hierarchy)
+    if min_degree:
+        kb, kept = _without_rare_entities(kb, min_degree, notes)
+        splits = splits[kept]
+    if not len(kb.types):
+        notes.append("No entity has a type, so there will be no concept answers.")
+    elif lone := len(np.setdiff1d(kb.types[:, 0], kb.facts[:, ::2])):
+        notes.append(f"{lone:,} typed entities are in no fact.")
+    return Assembly(kb, splits if read["test"] else None, notes)
+
+
+def _joined(parts: Sequence[tables.Rows], width: int) -> list[pa.ChunkedArray]:
+    return [
+        pa.chunked_array([rows.columns[column] for rows in parts], pa.large_string())
+        for column in range(width)
+    ]
+
+
+def _number(*columns: pa.ChunkedArray) -> tuple[pa.Array, list[np.ndarray]]:
+    """The sorted names in columns that share a name space, and the columns as numbers."""
+    chunks = [chunk for column in columns for chunk in column.chunks]
+    ids = pa.chunked_array(chunks, pa.large_string()).unique().sort()
+    return ids, [pc.index_in(column, ids).to_numpy().astype(np.int32) for column in columns]
+
+
+def _first_occurrences(rows: np.ndarray) -> np.ndarray:
+    """Where each distinct row first stands, in the sorted order of the rows."""
+    order = np.lexsort(rows.T[::-1])
+    return order[np.diff(rows[order], axis=0, prepend=-1).any(axis=1)]
+
+
+def _check_first_rows(read: dict[str, list[tables.Rows]]) -> list[str]:
+    """Guards against a header in words that we do not know: it shares no name with the data."""
+    parts = [rows for role in read for rows in read[role]]
+    chunks = [column for rows in parts for column in rows.columns]
+    counts = pa.chunked_array(chunks, pa.large_string()).value_counts()
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    # Files with one header share its words, so another file's first row proves nothing.
+    below = pa.chunked_array([column[1:] for column in chunks], pa.large_string())
+    notes = []
+    for rows in (rows for role in read if role != "labels" for rows in read[role]):
+        if (line := rows.unconfirmed_line) is None:
+            continue
+        first = [column[0].as_py() for column in rows.columns]
+        if pc.any(pc.is_in(below, pa.array(first, pa.large_string()))).as_py():
+            continue
+        linked = np.any([pc.is_in(column[1:], repeated) for column in rows.columns], axis=0)
+        path = rows.table.path
+        if len(linked) >= 3 and linked.mean() >= 0.9:
+            raise errors.InputError(
+                f"{path}, line {line}: {first} shares no name with any other row, so it may be a "
+                f"header; pass --first_row={path}:{line + 1} if so, or --first_row={path}:{line} "
+                "if it is data."
+            )
+        notes.append(f"{path}, line {line}: {first} was read as data, not as a header.")
+    return notes
+
+
+def _labelled(
+    ids: Sequence[list[str]], columns: Sequence[pa.ChunkedArray], notes: list[str]
+) -> vocabulary.Vocabulary:
+    """An id's first label is shown; any others can be asked too."""
+    labels: dict[str, dict[str, None]] = {}
+    for name, label in zip(*(column.to_pylist() for column in columns), strict=True):
+        labels.setdefault(name, {})[label] = None
+    if unknown := len(set(labels).difference(*ids)):
+        notes.append(f"{unknown:,} labelled ids are in no other table and were left out.")
+    spaces = []
+    for kind, names in zip(("entity", "relation", "concept"), ids, strict=True):
+        given = [list(labels.get(name, (name,))) for name in names]
+        synonyms = [(number, label) for number, own in enumerate(given) for label in own[1:]]
+        spaces.append(vocabulary.Names(kind, names, [own[0] for own in given], synonyms))
+    return vocabulary.Vocabulary(*spaces)
+
+
+def _without_rare_entities(
+    kb: knowledge.KnowledgeBase, min_degree: int, notes: list[str]
+) -> tuple[knowledge.KnowledgeBase, np.ndarray]:
+    """Keeps the facts whose two ends have the degree, in one pass; also says which those are."""
+    ends = kb.facts[:, ::2]
+    kept = (np.bincount(ends.ravel())[ends] >= min_degree).all(axis=1)
+    if not kept.any():
+        raise errors.InputError(f"No fact is left with min_degree={min_degree}.")
+    entities, relations = np.unique(ends[kept]), np.unique(kb.facts[kept, 1])
+    facts, types = kb.facts[kept], kb.types[np.isin(kb.types[:, 0], entities)]
+    facts[:, ::2] = np.searchsorted(entities, facts[:, ::2])
+    facts[:, 1] = np.searchsorted(relations, facts[:, 1])
+    types[:, 0] = np.searchsorted(entities, types[:, 0])
+    notes.append(
+        f"min_degree={min_degree} left out {kb.num_entities - len(entities):,} entities, "
+        f"{len(kb.facts) - len(facts):,} facts and {len(kb.types) - len(types):,} types."
+    )
+    names = kb.names._replace(
+        entities=_subset(kb.names.entities, entities),
+        relations=_subset(kb.names.relations, relations),
+    )
+    return knowledge.KnowledgeBase(names, facts, types, kb.hierarchy), kept
+
+
+def _subset(names: vocabulary.Names, kept: np.ndarray) -> vocabulary.Names:
+    numbers = {old: new for new, old in enumerate(kept.tolist())}
+    return vocabulary.Names(
+        names.kind,
+        [names.ids[old] for old in numbers],
+        [names.labels[old] for old in numbers],
+        [(numbers[old], label) for old, label in names.synonyms if old in numbers],
+    )

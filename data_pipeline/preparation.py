@@ -1,0 +1,110 @@
+"""From a user's tables to a data set: read, split, sample, write."""
+
+import concurrent.futures
+import dataclasses
+import os
+import pathlib
+
+import numpy as np
+
+from lqac_data import assembly, sampling, settings, splits
+from lqac_jax import datasets, progress, queries, storage
+
+_MAX_WORKERS = 8
+
+
+def prepare(
+    sources: settings.Sources,
+    out: storage.PathLike,
+    *,
+    config: settings.Preparation = settings.Preparation(),
+    report: progress.Reporter = progress.ignore,
+) -> datasets.Dataset:
+    """Writes a data set to `out`. The same tables and settings give the same bytes.
+
+    Its manifest's `notes` say what was left out, and which shapes fell short of their count.
+
+    Raises:
+        InputError: if a table cannot be read, or `out` holds anything but an earlier data set.
+    """
+    with storage.staged(pathlib.Path(out), datasets.FORMAT, replace=True) as folder:
+        report(progress.Progress("Reading", 0, 1))
+        assembled = assembly.assemble(sources, min_degree=config.min_degree)
+        known = _split(assembled, config)
+        datasets.write_knowledge(folder, known)
+        report(progress.Progress("Reading", 1, 1))
+        counts = _write_shards(folder, known, config, report)
+        description = {
+            "settings": dataclasses.asdict(config),
+            "counts": _count_rows(known),
+            "queries": counts,
+            "notes": assembled.notes + _shortfalls(counts, config),
+        }
+        datasets.seal(folder, description)
+    return datasets.load_dataset(out)
+
+
+def _split(assembled: assembly.Assembly, config: settings.Preparation) -> datasets.SplitKnowledge:
+    kb, fact_splits = assembled.kb, assembled.fact_splits
+    rng = np.random.default_rng(config.seed)
+    if fact_splits is None:
+        by_pairs = config.split == "pairs"
+        fact_splits = splits.split_facts(kb.facts, rng, holdout=config.holdout, by_pairs=by_pairs)
+    type_splits = splits.split_types(kb, kb.facts[fact_splits == 0], rng, config.holdout)
+    return datasets.SplitKnowledge(kb, fact_splits, type_splits)
+
+
+def _write_shards(
+    folder: pathlib.Path,
+    known: datasets.SplitKnowledge,
+    config: settings.Preparation,
+    report: progress.Reporter,
+) -> dict[str, dict[str, int]]:
+    def write(job: tuple[str, str]) -> int:
+        shard = sampling.sample_shard(known, *job, config)
+        if len(shard.batch):
+            datasets.write_shard(folder, *job, shard)
+        return len(shard.batch)
+
+    jobs = [("train", shape) for shape in queries.TRAINING_SHAPES]
+    jobs += [(split, shape) for split in datasets.SPLITS[1:] for shape in queries.SHAPES]
+    counts: dict[str, dict[str, int]] = {split: {} for split in datasets.SPLITS}
+    # Threads are enough: SciPy's sparse routines release the interpreter lock.
+    pool = concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
+    try:
+        for done, ((split, shape), count) in enumerate(
+            zip(jobs, pool.map(write, jobs), strict=True)
+        ):
+            counts[split][shape] = count
+            report(progress.Progress("Sampling queries", done + 1, len(jobs)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return counts
+
+
+def _count_rows(known: datasets.SplitKnowledge) -> dict[str, int | dict[str, int]]:
+    def by_split(numbers: np.ndarray) -> dict[str, int]:
+        return dict(zip(datasets.SPLITS, np.bincount(numbers, minlength=3).tolist(), strict=True))
+
+    return {
+        "entities": known.whole.num_entities,
+        "relations": known.whole.num_relations,
+        "concepts": known.whole.num_concepts,
+        "subclass": len(known.whole.hierarchy.rows),
+        "facts": by_split(known.fact_splits),
+        "types": by_split(known.type_splits),
+    }
+
+
+def _shortfalls(counts: dict[str, dict[str, int]], config: settings.Preparation) -> list[str]:
+    notes = []
+    for split, found in counts.items():
+        wanted = config.train_queries if split == "train" else config.eval_queries
+        short = [
+            f"{shape} ({count:,})"
+            for shape, count in found.items()
+            if count < wanted and (split, shape) != ("train", "1p")
+        ]
+        if short:
+            notes.append(f"Found fewer than {wanted:,} {split} queries for {', '.join(short)}.")
+    return notes

@@ -1,0 +1,94 @@
+"""What `prepare` is given: the files, and how to split and sample them."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from lqac_jax import config, errors, storage
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """A text table, with the answers to whatever its contents leave ambiguous.
+
+    Attributes:
+        path: UTF-8 text, compressed if its name ends in .gz, .bz2 or .xz.
+        separator: The character between cells. By default a tab, comma, semicolon or bar.
+        first_row: The line on which the data starts. By default a header is recognised.
+        columns: Which columns to read, counted from 1, in the order that the table's kind needs.
+        comments: Whether a full row that starts with `#` is a comment.
+    """
+
+    path: storage.PathLike
+    _: dataclasses.KW_ONLY
+    separator: str | None = None
+    first_row: int | None = None
+    columns: tuple[int, ...] | None = None
+    comments: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise errors.InputError(f"The separator must be one character, not {self.separator!r}.")
+        if min((*(self.columns or ()), 1 if self.first_row is None else self.first_row)) < 1:
+            raise errors.InputError(f"{self.path}: lines and columns are counted from 1.")
+
+
+Tables = Table | storage.PathLike | Sequence[Table | storage.PathLike]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sources:
+    """The tables of a knowledge base. Each is a path, a `Table`, or a list of them.
+
+    Attributes:
+        facts: (head, relation, tail) rows.
+        valid: Facts held out for validation. With `test`, replaces our own split of the facts.
+        test: Facts held out for testing.
+        types: (entity, concept) rows.
+        subclass: (subclass, superclass) rows.
+        labels: (id, label) rows for entities, relations or concepts.
+    """
+
+    facts: Tables
+    valid: Tables = ()
+    test: Tables = ()
+    types: Tables = ()
+    subclass: Tables = ()
+    labels: Tables = ()
+
+    def __post_init__(self) -> None:
+        if not self.tables("facts"):
+            raise errors.InputError("No facts were given.")
+        if bool(self.tables("valid")) != bool(self.tables("test")):
+            raise errors.InputError("Give both valid and test facts, or neither.")
+
+    def tables(self, role: str) -> list[Table]:
+        given = getattr(self, role)
+        items = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+        return [item if isinstance(item, Table) else Table(item) for item in items]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Preparation(config.Settings):
+    """How a knowledge base becomes a data set."""
+
+    seed: int = config.setting(0, "Seed for the split and the queries.", least=0)
+    split: str = config.setting(
+        "facts",
+        "What is held out together: a fact and its mirrors, or all facts between two entities.",
+        choices=("facts", "pairs"),
+    )
+    holdout: float = config.setting(
+        0.05, "Share of facts and types held out for validation and test.", least=0, most=0.5
+    )
+    min_degree: int = config.setting(
+        0, "Leave out entities that are in fewer facts than this.", least=0
+    )
+    train_queries: int = config.setting(
+        10_000, "Training queries of each shape but 1p, which is complete.", least=1, most=10**7
+    )
+    eval_queries: int = config.setting(
+        1_000, "Validation queries of each shape, and as many for test.", least=1, most=10**6
+    )
+    max_answers: int = config.setting(
+        10_000, "Sampled queries with more answers than this are passed over.", least=1
+    )

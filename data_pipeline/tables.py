@@ -1,0 +1,239 @@
+"""Reads tables of names as people save them, and refuses what could be read in two ways."""
+
+import collections
+import csv
+import io
+import itertools
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lqac_data import settings, text
+from lqac_jax import errors
+
+_SEPARATORS = "\t,;|"
+_SAMPLE_LINES = 1_000
+
+# For each column of a kind of table, what headers call it; the first is our own word.
+Layout = tuple[tuple[str, ...], ...]
+
+
+def _layout(*columns: str) -> Layout:
+    return tuple(tuple(column.split()) for column in columns)
+
+
+FACTS = _layout(
+    "head h subject subj s source src from start entity1 node1",
+    "relation r rel predicate pred p property edge relationship relationtype edgetype type",
+    "tail t object obj o target dst destination to end entity2 node2",
+)
+TYPES = _layout(
+    "entity instance individual subject node id", "concept type class category object term"
+)
+SUBCLASS = _layout(
+    "subclass sub child subconcept subtype narrower class concept",
+    "superclass super parent superconcept supertype broader parentclass subclassof",
+)
+LABELS = _layout("id identifier iri uri entity concept", "label name preflabel title")
+
+
+class Rows(NamedTuple):
+    """The data of one table.
+
+    Attributes:
+        table: Where it came from.
+        columns: One string array for each column of the layout.
+        unconfirmed_line: The first row's line, if nothing says that it is not a header.
+    """
+
+    table: settings.Table
+    columns: list[pa.Array]
+    unconfirmed_line: int | None
+
+
+class _Cells(NamedTuple):
+    """Rows of any length: row `i` is `values[starts[i]:][:widths[i]]`, found on `lines[i]`."""
+
+    values: pa.Array
+    starts: np.ndarray
+    widths: np.ndarray
+    lines: np.ndarray
+
+    def select(self, rows: slice | np.ndarray) -> "_Cells":
+        return _Cells(self.values, self.starts[rows], self.widths[rows], self.lines[rows])
+
+    def row(self, index: int) -> list[str]:
+        return self.values.slice(self.starts[index], self.widths[index]).to_pylist()
+
+
+def read(table: settings.Table, layout: Layout) -> Rows:
+    """Reads a table of the given kind. Names stay as written, less the spaces around them.
+
+    Raises:
+        InputError: naming the file, the line, and the flag that settles it if there is one.
+    """
+    content = pa.array([text.read(table.path)], pa.large_string())
+    lines = pc.split_pattern(content, "\n").flatten()
+    numbers = np.arange(1, len(lines) + 1)
+    cells = _split(table, lines, numbers >= (table.first_row or 1), layout)
+    columns = tuple(column - 1 for column in table.columns or range(1, len(layout) + 1))
+    if len(columns) != len(layout):
+        raise errors.InputError(f"{table.path}: --columns needs {_describe(layout)}.")
+    header = None if table.first_row else _find_header(cells, layout)
+    if header:
+        index, named = header
+        columns = columns if table.columns else named
+        widest = cells.widths[index]
+        cells = cells.select(slice(index + 1, None))
+    else:
+        widest = np.inf if table.columns else len(layout)
+    _check_widths(table, cells, layout, max(columns) + 1, widest, is_headed=bool(header))
+    arrays = [cells.values.take(cells.starts + column) for column in columns]
+    for array, words in zip(arrays, layout, strict=True):
+        if (row := pc.index(array, "").as_py()) >= 0:
+            raise _error(table, cells.lines[row], f"the {words[0]} is empty")
+    is_confirmed = header or table.first_row or not len(cells.lines)
+    return Rows(table, arrays, None if is_confirmed else int(cells.lines[0]))
+
+
+def _error(table: settings.Table, line: int, problem: str) -> errors.InputError:
+    return errors.InputError(f"{table.path}, line {line}: {problem}.")
+
+
+def _describe(layout: Layout) -> str:
+    return f"{len(layout)} cells ({', '.join(words[0] for words in layout)})"
+
+
+def _matches(lines: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(lines, pattern).to_numpy(zero_copy_only=False)
+
+
+def _split(table: settings.Table, lines: pa.Array, wanted: np.ndarray, layout: Layout) -> _Cells:
+    """Cuts lines into trimmed cells, less comments, empty rows and empty cells at a row's end."""
+    hashed = _matches(lines, r"^\s*#") & wanted
+    sample = lines.filter(wanted & ~hashed & _matches(lines, r"\S"))[:_SAMPLE_LINES].to_pylist()
+    separator = table.separator or _separator(table, sample, layout)
+    for index in np.flatnonzero(hashed):
+        wanted[index] = _is_name(table, lines[index].as_py(), index + 1, separator, layout)
+    # A tab-separated file has no quoting, unless its writer put every cell in quotes.
+    all_quoted = all(re.fullmatch(r'"[^\t]*"(\t"[^\t]*")*', line) for line in sample)
+    if separator != "\t" or (sample and all_quoted):
+        rows, numbers = _split_quoted(table, lines, wanted, separator)
+    else:
+        rows, numbers = pc.split_pattern(lines.filter(wanted), "\t"), np.flatnonzero(wanted) + 1
+    values = pc.utf8_trim_whitespace(rows.flatten())
+    starts = rows.offsets.to_numpy()[:-1]
+    filled = np.flatnonzero(pc.binary_length(values).to_numpy())
+    owners = rows.value_parent_indices().to_numpy()[filled]
+    widths = np.zeros(len(rows), int)
+    np.maximum.at(widths, owners, filled - starts[owners] + 1)
+    return _Cells(values, starts, widths, numbers).select(widths > 0)
+
+
+def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
+    """The separator that gives the most lines enough cells; a tab wins over all others."""
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in sample]
+    votes = {
+        mark: sum(line.count(mark) >= len(layout) - 1 for line in unquoted) for mark in _SEPARATORS
+    }
+    if 2 * sum("\t" in line for line in sample) >= len(sample):
+        return "\t"
+    best = [mark for mark in _SEPARATORS if votes[mark] == max(votes.values())]
+    if len(best) == 1:
+        return best[0]
+    if max(votes.values()):
+        problem = f"cells could be separated by {best[0]!r} or by {best[1]!r}"
+    elif present := [mark for mark in _SEPARATORS if any(mark in line for line in sample)]:
+        return present[0]  # Too few cells: reported with a line, once they are counted.
+    else:
+        problem = f"no tab, comma or semicolon separates the {_describe(layout)}"
+    raise errors.InputError(f"{table.path}: {problem}; name it with --separator.")
+
+
+def _is_name(table: settings.Table, line: str, number: int, separator: str, layout: Layout) -> bool:
+    """Whether a line that starts with `#` is a row: a header, or one for a name like `#1`."""
+    cells = [cell.strip() for cell in line.split(separator) if cell.strip()]
+    if len(cells) < len(layout) or table.comments:
+        return False
+    if table.comments is False:
+        return True
+    if _named_columns(cells, layout):
+        return number == 1 and not table.first_row
+    if re.match(r"#(\s|#|$)", cells[0]):
+        return False
+    raise _error(
+        table,
+        number,
+        f"{cells[0]!r} could start a comment or be a name; say which with --comments=yes or "
+        "--comments=no",
+    )
+
+
+def _split_quoted(
+    table: settings.Table, lines: pa.Array, wanted: np.ndarray, separator: str
+) -> tuple[pa.Array, np.ndarray]:
+    """RFC 4180: a quoted cell may hold separators, doubled quotes and line breaks."""
+    numbers = np.flatnonzero(wanted) + 1
+    joined = "\n".join(lines.filter(wanted).to_pylist())
+    # Strict reading finds unclosed quotes, but would also refuse spaces after a closing one.
+    joined = re.sub(f'" +(?={re.escape(separator)}|$)', '"', joined, flags=re.MULTILINE)
+    reader = csv.reader(
+        io.StringIO(joined), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, firsts = [], [0]
+    try:
+        for row in reader:
+            rows.append(row)
+            firsts.append(reader.line_num)
+    except csv.Error as error:
+        raise _error(table, numbers[firsts[-1]], f"a quote is out of place ({error})") from None
+    return pa.array(rows, pa.large_list(pa.large_string())), numbers[firsts[:-1]]
+
+
+def _named_columns(cells: list[str], layout: Layout) -> tuple[int, ...] | None:
+    """Where each column is, if these cells are a header that names them all."""
+    words = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
+    found: list[int] = []
+    for names in layout:
+        spellings = [name + end for name, end in itertools.product(names, ("", "id", "name"))]
+        places = [words.index(word) for word in spellings if word in words]
+        places = [place for place in places if place not in found]
+        if not places:
+            return None
+        found.append(places[0])
+    return tuple(found)
+
+
+def _find_header(cells: _Cells, layout: Layout) -> tuple[int, tuple[int, ...]] | None:
+    """The header's row and its columns. Shorter rows above it are a title."""
+    full = np.flatnonzero(cells.widths >= len(layout))
+    named = _named_columns(cells.row(full[0]), layout) if len(full) else None
+    return (full[0], named) if named else None
+
+
+def _check_widths(
+    table: settings.Table,
+    cells: _Cells,
+    layout: Layout,
+    least: int,
+    most: float,
+    *,
+    is_headed: bool,
+) -> None:
+    bad = np.flatnonzero((cells.widths < least) | (cells.widths > most))
+    if not len(bad):
+        return
+    row = bad[0]
+    expected = f"{most} cells, as in the header" if is_headed else _describe(layout)
+    problem = f"expected {expected}, found {cells.widths[row]}"
+    usual = collections.Counter(cells.widths[:_SAMPLE_LINES].tolist()).most_common(1)[0][0]
+    if cells.widths[row] == usual > most:
+        order = ",".join(str(column + 1) for column in range(len(layout)))
+        problem += f"; choose among extra columns with --columns={table.path}:{order}"
+    elif row == 0 and usual >= least and not is_headed:
+        first = cells.lines[np.argmax(cells.widths == usual)]
+        problem += f"; if this is a title, pass --first_row={table.path}:{first}"
+    raise _error(table, cells.lines[row], problem)

@@ -1,0 +1,1 @@
+"""Speed and memory benchmarks. See docs/benchmarks.md."""

@@ -1,0 +1,110 @@
+"""The `lqac` command: finds the job, reads its flags, and turns a user's mistake into one line."""
+
+import os
+import pathlib
+import shutil
+import signal
+import textwrap
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import app, flags, logging
+
+from lqac_jax import errors
+from lqac_jobs import ask, demo, display, evaluate, prepare, train
+
+# Each job has a docstring, `define_flags(fv)` and `run(fv)`. With `ARGUMENT`, it takes one word
+# that is not a flag, as the value of the flag so named.
+JOBS = {"demo": demo, "prepare": prepare, "train": train, "evaluate": evaluate, "ask": ask}
+
+_HELP = {"-h", "--help", "--helpfull", "help"}
+
+
+def main() -> None:
+    """The console script."""
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Leave quietly when piped into `head`.
+    _keep_compiled_code()
+    app.run(_absl_main, flags_parser=_leave_to_job)
+
+
+def dispatch(words: Sequence[str]) -> int:
+    """Runs the command line `lqac *words` and returns its exit status."""
+    if not words or words[0] in _HELP:
+        print(_overview())
+        return 0
+    if words[0] not in JOBS:
+        return _fail(f"Unknown command {words[0]!r}; use one of {', '.join(JOBS)}.", 2)
+    job, fv = JOBS[words[0]], flags.FlagValues()
+    job.define_flags(fv)
+    if (_HELP - {"help"}) & set(words):
+        print(_job_help(job, fv))
+        return 0
+    try:
+        _parse(job, fv, words)
+        return job.run(fv) or 0
+    except flags.Error as error:
+        return _fail(f"{str(error).rstrip('.')}. See `lqac {words[0]} --help`.", 2)
+    except (errors.InputError, OSError) as error:
+        return _fail(str(error), 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+
+
+def _leave_to_job(argv: list[str]) -> list[str]:
+    flags.FLAGS.mark_as_parsed()
+    return argv
+
+
+def _absl_main(argv: list[str]) -> int:
+    logging.set_verbosity(logging.ERROR)  # Orbax narrates every save.
+    return dispatch(argv[1:])
+
+
+def _keep_compiled_code() -> None:
+    """Turns on JAX's compilation cache, unless the user has set it up. JAX is not yet imported."""
+    cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    if os.access(cache if cache.exists() else cache.parent, os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "lqac-jax"))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _parse(job: ModuleType, fv: flags.FlagValues, words: Sequence[str]) -> None:
+    _, *rest = fv(words)
+    argument = getattr(job, "ARGUMENT", None)
+    if rest and argument and not fv[argument].present:
+        fv[argument].parse(rest.pop(0))
+    if rest:
+        hint = f"; put the {argument} in quotes" if argument else ""
+        raise flags.Error(f"Unexpected word {rest[0]!r}{hint}")
+
+
+def _fail(message: str, status: int) -> int:
+    display.say(f"lqac: {message}")
+    return status
+
+
+def _overview() -> str:
+    lines = [f"  {name:10}{(job.__doc__ or '').splitlines()[0]}" for name, job in JOBS.items()]
+    return "\n".join(
+        [
+            "Logical queries over an incomplete knowledge base.\n\nUsage: lqac COMMAND [FLAGS]\n",
+            *lines,
+            "\n`lqac COMMAND --help` lists a command's flags.",
+        ]
+    )
+
+
+def _job_help(job: ModuleType, fv: flags.FlagValues) -> str:
+    width = min(shutil.get_terminal_size().columns, 100)
+    entries = {
+        f"--[no]{name}" if fv[name].boolean else f"--{name}": fv[name].help
+        + (f" (default: {fv[name].default})" if fv[name].default else "")
+        for name in fv
+    }
+    entries["--flagfile"] = "Read more flags from this file, one to a line."
+    lines = [
+        textwrap.fill(text, width, initial_indent=f"  {name:25} ", subsequent_indent=" " * 28)
+        for name, text in entries.items()
+    ]
+    return "\n".join([job.__doc__ or "", "Flags:", *lines])

@@ -1,0 +1,83 @@
+"""The terminal: results go to standard output, progress and messages to standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+from lqac_jax import progress
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name cannot break a line or steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int) -> None:
+    """Prints a table whose first `left` columns are text and whose others are numbers."""
+    import rich.box
+    import rich.console
+    import rich.table
+    import rich.text
+
+    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False)
+    for position, name in enumerate(header):
+        grid.add_column(name, justify="left" if position < left else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*(rich.text.Text(printable(cell)) for cell in row))
+    console = rich.console.Console(width=None if sys.stdout.isatty() else 10_000)
+    console.print(rich.text.Text(printable(title), style="bold"))
+    console.print(grid)
+    console.print()
+
+
+def reporter() -> contextlib.AbstractContextManager[progress.Reporter]:
+    """Progress bars on a terminal; otherwise plain lines."""
+    return _bars() if sys.stderr.isatty() else contextlib.nullcontext(_lines())
+
+
+@contextlib.contextmanager
+def _bars() -> Iterator[progress.Reporter]:
+    import rich.console
+    from rich import progress as bars
+
+    columns = (
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(bar_width=20),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.fields[note]}"),
+    )
+    console, tasks = rich.console.Console(stderr=True), {}
+    with bars.Progress(*columns, console=console, redirect_stdout=False) as shown:
+
+        def report(update: progress.Progress) -> None:
+            if update.stage not in tasks:
+                tasks[update.stage] = shown.add_task(update.stage, total=update.total, note="")
+            shown.update(tasks[update.stage], completed=update.done, note=update.note)
+
+        yield report
+
+
+def _lines() -> progress.Reporter:
+    last_printed: dict[str, float] = {}
+
+    def report(update: progress.Progress) -> None:
+        now = time.monotonic()
+        waited = now - last_printed.get(update.stage, -float("inf"))
+        if waited >= _SECONDS_BETWEEN_LINES or update.done == update.total:
+            last_printed[update.stage] = now
+            total = "" if update.total is None else f"/{update.total:,}"
+            say(f"{update.stage}: {update.done:,}{total} {update.note}".rstrip())
+
+    return report

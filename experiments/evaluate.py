@@ -1,0 +1,60 @@
+"""Measures how well a run finds held-out answers, beside two controls.
+
+Usage: lqac evaluate --run=RUN [--split=test] [--format=table|json]
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from absl import flags
+
+from lqac_jobs import display, setting_flags
+
+_COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
+
+
+def define_flags(fv: flags.FlagValues) -> None:
+    setting_flags.define_path(fv, "run", "A folder written by `lqac train`.")
+    flags.DEFINE_enum("split", "test", ["valid", "test"], "Which queries.", flag_values=fv)
+    flags.DEFINE_enum("format", "table", ["table", "json"], "How to print.", flag_values=fv)
+    flags.DEFINE_integer(
+        "max_queries", None, "Use only this many of each shape.", lower_bound=1, flag_values=fv
+    )
+
+
+def run(fv: flags.FlagValues) -> None:
+    from lqac_jax import evaluation, runs
+
+    trained = runs.load_run(fv.run)
+    with display.reporter() as report:
+        results = evaluation.evaluate(
+            trained, split=fv.split, max_queries=fv.max_queries, report=report
+        )
+    if fv.format == "json":
+        print(json.dumps(results))
+    else:
+        for task in results["queries"]:
+            _print_task(results, task)
+
+
+def _print_task(results: Mapping[str, Any], task: str) -> None:
+    if not results[task]:
+        print(f"No {results['split']} query has a {task} answer that is left to predict.\n")
+        return
+    controls, counts = results["controls"], results["queries"][task]
+    rows = [
+        [
+            shape,
+            f"{counts[shape]:,}" if shape in counts else "",
+            *(f"{100 * metrics[name]:.1f}" for name in _COLUMNS),
+            *(f"{100 * control[task][shape]['mrr']:.1f}" for control in controls.values()),
+        ]
+        for shape, metrics in results[task].items()
+    ]
+    display.table(
+        f"{task.capitalize()} answers of {results['model']} on {results['split']} queries, in %",
+        ["Shape", "Queries", *_COLUMNS.values(), *(f"MRR of\n{name}" for name in controls)],
+        rows,
+        left=1,
+    )

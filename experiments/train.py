@@ -1,0 +1,59 @@
+"""Trains a model on a prepared data set. Repeat the command to resume.
+
+Usage: lqac train --data=DATA --out=RUN [--model=NAME] [--max_minutes=M]
+
+Training stops at a limit, or when validation stops improving, and keeps the best weights.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from lqac_jax import config, models
+from lqac_jobs import display, setting_flags
+
+if TYPE_CHECKING:
+    from lqac_jax import runs
+
+
+def define_flags(fv: flags.FlagValues) -> None:
+    setting_flags.define_path(fv, "data", "A folder written by `lqac prepare`.")
+    setting_flags.define_path(fv, "out", "The folder to write, or to resume.")
+    flags.DEFINE_enum(
+        "model", models.DEFAULT.name, list(models.MODELS), "The model.", flag_values=fv
+    )
+    setting_flags.define(fv, [config.Schedule, *models.MODELS.values()])
+
+
+def run(fv: flags.FlagValues) -> None:
+    model = models.MODELS[fv.model]
+    chosen = setting_flags.given(fv, model)
+    for other in models.MODELS.values():
+        if stray := sorted(setting_flags.given(fv, other).keys() - chosen.keys()):
+            raise flags.Error(f"--{stray[0]} is not a setting of --model={fv.model}")
+    schedule = config.Schedule(**setting_flags.given(fv, config.Schedule))
+    print(display.printable(summary(train(fv.data, fv.out, model(**chosen), schedule))))
+
+
+def train(data: str, out: str, model: models.Model, schedule: config.Schedule) -> runs.Run:
+    """Trains a model, showing progress."""
+    from lqac_jax import training
+
+    with display.reporter() as report:
+        return training.train(data, out, model=model, schedule=schedule, report=report)
+
+
+def summary(run: runs.Run) -> str:
+    """One line on how long a run trained and which weights it kept."""
+    from lqac_jax import training
+
+    if not run.history:
+        return f"{run.folder}: {run.model.name}, which has nothing to learn."
+    last, best = run.history[-1], training.best_of(run.history)
+    figures = ", ".join(f"{task} {100 * mrr:.1f}" for task, mrr in best.mrr.items())
+    return (
+        f"{run.folder}: {run.model.name}, {last.step:,} steps in {last.seconds:,.0f} s. Kept step "
+        f"{best.step:,} ({f'validation MRR: {figures}' if figures else 'nothing to validate on'})."
+    )

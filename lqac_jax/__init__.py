@@ -1,0 +1,29 @@
+"""Logical queries over an incomplete knowledge base, answered with entities and concepts."""
+
+from lqac_jax import lazy
+
+__getattr__, __all__ = lazy.exports(
+    __name__,
+    {
+        "answering": ["Answer", "Selection", "ask", "ask_many"],
+        "config": ["Schedule"],
+        "datasets": ["Dataset", "load_dataset"],
+        "errors": ["InputError"],
+        "evaluation": ["evaluate"],
+        "expressions": [
+            "And",
+            "Concept",
+            "Expression",
+            "Not",
+            "OneOf",
+            "Only",
+            "Or",
+            "Some",
+            "entities",
+        ],
+        "models": ["Lqac", "Popularity", "Traversal"],
+        "parser": ["parse"],
+        "runs": ["Run", "load_run"],
+        "training": ["train"],
+    },
+)

@@ -1,0 +1,19 @@
+"""Cuts queries into batches of a few fixed sizes, which bound both memory and compilation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lqac_jax import knowledge, mesh
+from lqac_jax.kernels import tiling
+
+
+def chunks(rows: np.ndarray, kb: knowledge.KnowledgeBase) -> Iterator[tuple[np.ndarray, int]]:
+    """Yields `rows` in pieces, each padded with its last row, and how many of each are real."""
+    tiles = tiling.tiles()
+    fitting = max(1, tiles.cells // max(kb.num_entities, kb.num_concepts))
+    largest = min(tiles.queries, 1 << (fitting.bit_length() - 1))
+    for start in range(0, len(rows), largest):
+        piece = rows[start : start + largest]
+        size = min(size for size in (1, 16, largest) if size >= len(piece))
+        yield mesh.pad_rows(piece, size), len(piece)

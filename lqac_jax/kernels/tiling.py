@@ -1,0 +1,70 @@
+"""Sums over the features of (query, candidate) pairs, tiled for the hardware in use."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+
+class Tiles(NamedTuple):
+    """How much work to take at once.
+
+    Attributes:
+        candidates: Rows of a table scored together.
+        features: Terms added to the running totals in one pass; 0 leaves the sum to XLA.
+        queries: Queries in a batch, at most.
+        cells: Elements in the largest array that a batch may need.
+    """
+
+    candidates: int
+    features: int
+    queries: int
+    cells: int
+
+
+def tiles() -> Tiles:
+    """The sizes for the default backend. This is the only place where they are chosen."""
+    if jax.default_backend() == "cpu":
+        return Tiles(candidates=512, features=16, queries=128, cells=2**23)
+    return Tiles(candidates=2**16, features=0, queries=1024, cells=2**28)
+
+
+def map_tiles(
+    score: Callable[[Array], Array], table: Float[ArrayLike, "candidates width"], size: int
+) -> Float[Array, " candidates"]:
+    """`score(table)`, a number for each row, computed `size` rows at a time."""
+    table = jnp.asarray(table)
+    if len(table) <= size:
+        return score(table)
+    whole = len(table) // size
+
+    def one_tile(index: Array) -> Array:
+        return score(jax.lax.dynamic_slice_in_dim(table, index * size, size))
+
+    scores = jax.lax.map(one_tile, jnp.arange(whole)).ravel()
+    return jnp.append(scores, score(table[whole * size :])) if len(table) % size else scores
+
+
+def sum_over_features(
+    term: Callable[[Array, Array], Array],
+    query: Float[Array, " features"],
+    candidates: Float[Array, "candidates features"],
+) -> Float[Array, " candidates"]:
+    """`out[c] = sum over f of term(query[f], candidates[c, f])`. `term(0, 0)` must be 0."""
+    width = tiles().features
+    if not width:
+        return term(query[None], candidates).sum(axis=1)
+    # On a CPU, XLA writes a broadcast out to memory before it reduces it. Elementwise additions
+    # to running totals are fused instead, and the totals stay in the cache.
+    padding = -len(query) % width
+    query_blocks = jnp.pad(query, (0, padding)).reshape(-1, width)
+    blocks = jnp.pad(candidates.T, ((0, padding), (0, 0)))
+    blocks = blocks.reshape(len(query_blocks), width, len(candidates))
+
+    def add_block(totals: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
+        return totals + sum(term(x, y) for x, y in zip(*block, strict=True)), None
+
+    zeros = jnp.zeros(len(candidates), jnp.result_type(query, candidates))
+    return jax.lax.scan(add_block, zeros, (query_blocks, blocks))[0]

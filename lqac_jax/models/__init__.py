@@ -1,0 +1,113 @@
+"""The models by name, each as its settings. Their code, and JAX, is imported on first use."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, ClassVar
+
+from lqac_jax import config
+
+if TYPE_CHECKING:
+    import jax
+
+    from lqac_jax import datasets, knowledge
+    from lqac_jax.models import interface
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Model(config.Settings):
+    """A model's settings, and the way to its code. By default there is nothing to learn."""
+
+    name: ClassVar[str]
+
+    def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
+        """The parameters before training."""
+        return {}
+
+    def objective(self, data: datasets.Dataset) -> interface.Objective | None:
+        """How to train on the training split of `data`."""
+        return None
+
+    def scorer(
+        self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
+    ) -> interface.Scorer:
+        """Scores queries, knowing nothing but `params` and `kb`."""
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Lqac(Model):
+    """The model of Tang et al., "Neural Multi-hop Logical Query Answering with Concept-level
+    Answers"."""
+
+    name = "lqac"
+
+    dim: int = config.setting(256, "Numbers in an embedding.", least=1, most=8_192)
+    batch_size: int = config.setting(1_024, "Samples in a step.", least=16, most=2**20)
+    learning_rate: float = config.setting(0.003, "The optimiser's step size.", least=0)
+    negatives: int = config.setting(4, "Negative samples for each positive.", least=1, most=2**16)
+    margin: float = config.setting(12.0, "The margin of the instance score.")
+    norm: float = config.setting(1.0, "The norm that scales fuzzy sets.", least=1, most=100)
+    t_norm: str = config.setting(
+        "product", "The fuzzy `and`.", choices=("product", "godel", "lukasiewicz")
+    )
+    chain_scores: str = config.setting(
+        "dot", "How chains and their unions score concepts.", choices=("dot", "divergence")
+    )
+    instance_sets: str = config.setting(
+        "distance",
+        "What an atomic query's fuzzy set is made from, where one is needed to rank entities.",
+        choices=("distance", "dot"),
+    )
+    subsumption_loss: bool = config.setting(True, "Learn from the subclass rows.")
+    instantiation_loss: bool = config.setting(True, "Learn from the type rows.")
+
+    def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
+        from lqac_jax.models import lqac
+
+        return lqac.init(self, key, kb)
+
+    def objective(self, data: datasets.Dataset) -> interface.Objective:
+        from lqac_jax.models import lqac_objective
+
+        return lqac_objective.build(self, data)
+
+    def scorer(
+        self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
+    ) -> interface.Scorer:
+        from lqac_jax.models import lqac_scorer
+
+        return lqac_scorer.Scorer(self, params, kb, mesh)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Popularity(Model):
+    """A control: ranks by how often each answer ends the query's last relations."""
+
+    name = "popularity"
+
+    def scorer(
+        self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
+    ) -> interface.Scorer:
+        from lqac_jax.models import controls
+
+        return controls.PopularityScorer(kb)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Traversal(Model):
+    """A control: the exact answers on the known facts, and nothing else."""
+
+    name = "traversal"
+
+    def scorer(
+        self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
+    ) -> interface.Scorer:
+        from lqac_jax.models import controls
+
+        return controls.TraversalScorer(kb)
+
+
+MODELS: dict[str, type[Model]] = {model.name: model for model in (Lqac, Popularity, Traversal)}
+CONTROLS = (Popularity(), Traversal())
+DEFAULT = Lqac()

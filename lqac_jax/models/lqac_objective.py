@@ -1,0 +1,205 @@
+"""The joint objective of the paper's model (equation 20), and the batches that feed it.
+
+A batch has a fixed number of samples from each group: a shape with entity answers, a shape with
+concept answers, the subclass rows, the type rows. Candidate 0 of a sample is its positive.
+"""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from scipy import sparse
+
+from lqac_jax import datasets, kernels, knowledge, models, negatives, queries
+from lqac_jax.kernels import fuzzy
+from lqac_jax.models import interface, lqac
+
+_ANSWER_TABLES = {"instance": "entities", "concept": "concepts"}
+
+
+class Group(NamedTuple):
+    """A kind of sample. `task` is instance, concept, subsumption or instantiation."""
+
+    task: str
+    shape: str = ""
+
+
+# For each table, the row numbers of a group's samples by role; and which negatives are real.
+_Drawn = tuple[dict[str, dict[str, np.ndarray]], np.ndarray]
+
+
+class _Source(NamedTuple):
+    size: int
+    draw: Callable[[int, int, np.random.Generator], _Drawn]
+
+
+def build(config: models.Lqac, data: datasets.Dataset) -> interface.Objective:
+    """Adam on the mean of the tasks' losses, each the mean over its shapes."""
+    sources = _sources(config, data)
+    counts = _quotas([source.size for source in sources.values()], config.batch_size)
+    groups_in = collections.Counter(group.task for group in sources)
+
+    def draw(rng: np.random.Generator) -> interface.Batch:
+        rows: dict[str, dict[Group, dict[str, np.ndarray]]] = collections.defaultdict(dict)
+        weights = {}
+        for (group, source), count in zip(sources.items(), counts, strict=True):
+            ids, is_real = source.draw(count, config.negatives, rng)
+            for table, roles in ids.items():
+                rows[table][group] = roles
+            share = 1 / (len(groups_in) * groups_in[group.task] * max(is_real.sum(), 1))
+            weights[group] = is_real * np.float32(share)
+        return interface.Batch(dict(rows), weights)
+
+    num_entities = data.knowledge.whole.num_entities
+    return interface.Objective(
+        draw, functools.partial(loss, config, num_entities), optax.adam(config.learning_rate)
+    )
+
+
+def loss(
+    config: models.Lqac, num_entities: int, params: interface.Params, batch: interface.Batch
+) -> jax.Array:
+    """Equation 20: the weighted sum of `-log sigmoid(positive score - negative score)`."""
+    rows: dict[Group, dict[str, jax.Array]] = collections.defaultdict(dict)
+    for groups in batch.rows.values():
+        for group, roles in groups.items():
+            rows[group].update(roles)
+    by_divergence = {group: rows[group] for group in rows if _uses_divergence(config, group)}
+    scores = _divergence_scores(config, params["entities"], num_entities, by_divergence)
+    for group in sorted(rows.keys() - by_divergence.keys()):
+        scores[group] = _pointwise_scores(config, params, group, rows[group])
+    terms = [
+        (batch.weights[group] * jax.nn.softplus(score[:, 1:] - score[:, :1])).sum()
+        for group, score in scores.items()
+    ]
+    return jnp.stack(terms).sum()
+
+
+def _formula(group: Group) -> lqac.Formula:
+    return lqac.formula(queries.SHAPES[group.shape])
+
+
+def _uses_divergence(config: models.Lqac, group: Group) -> bool:
+    return group.task == "concept" and not lqac.uses_dot_product(config, _formula(group))
+
+
+def _branch(group: Group) -> tuple[lqac.Atom, ...]:
+    (only,) = lqac.branches(_formula(group)) or ()  # No training shape has a union.
+    return only
+
+
+def _pointwise_scores(
+    config: models.Lqac, params: interface.Params, group: Group, rows: Mapping[str, jax.Array]
+) -> jax.Array:
+    if group.task == "subsumption":
+        return lqac.subsumption(params, rows["left"], rows["right"])
+    if group.task == "instantiation":  # The logit of equation 19: sigmoids differ by 1 at most.
+        return (rows["left"] * rows["right"]).sum(axis=-1)
+    vectors = lqac.Vectors(rows["anchors"], rows["relations"])
+    point = lqac.embedding(params, _branch(group), vectors)
+    if group.task == "concept":
+        return (point[:, None] * rows["candidates"]).sum(axis=-1)
+    return config.margin - jnp.abs(point[:, None] - rows["candidates"]).sum(axis=-1)
+
+
+def _divergence_scores(
+    config: models.Lqac,
+    entities: jax.Array,
+    num_entities: int,
+    groups: Mapping[Group, Mapping[str, jax.Array]],
+) -> dict[Group, jax.Array]:
+    """Equation 12 for each candidate. One pass over the entity table serves all groups."""
+    if not groups:
+        return {}
+    generators = {}
+    for group, rows in groups.items():
+        vectors = lqac.Vectors(rows["anchors"], rows["relations"])
+        atoms = [lqac.generators(atom, vectors)[:, 0] for atom in _branch(group)]
+        generators[group] = atoms, rows["candidates"][:, 0], rows["candidates"][0, 1:]
+    leaves, structure = jax.tree.flatten(generators)
+    # The sigmoids of equations 6 and 8 follow the split: XLA does not vectorise the other order.
+    ends = np.cumsum([len(leaf) for leaf in leaves])
+    logits = jnp.split(jnp.inner(jnp.concatenate(leaves), entities), ends[:-1])
+    is_entity = np.arange(len(entities))[None] < num_entities
+    sets = structure.unflatten([jax.nn.sigmoid(part) * is_entity for part in logits])
+    divergence = functools.partial(kernels.jensen_shannon, p=config.norm)
+    scores = {}
+    for group, (atoms, positives, shared) in sets.items():
+        fused = functools.reduce(fuzzy.LOGICS[config.t_norm].t_norm, atoms)
+        own = jax.vmap(divergence)(fused, positives)
+        others = jax.vmap(jax.vmap(divergence, (0, None)), (None, 0))(fused, shared)
+        scores[group] = -jnp.vstack([own, others]).T
+    return scores
+
+
+def _quotas(sizes: list[int], batch_size: int) -> np.ndarray:
+    """Shares out the batch in proportion to the groups' sizes, with at least one each."""
+    ends = np.round(np.cumsum(sizes) / sum(sizes) * (batch_size - len(sizes))).astype(int)
+    return np.diff(ends, prepend=0) + 1
+
+
+def _sources(config: models.Lqac, data: datasets.Dataset) -> dict[Group, _Source]:
+    kb = data.knowledge.up_to("train")
+    sources = {
+        Group(task, shape): _query_source(config, shard, Group(task, shape))
+        for shape, shard in data.shards("train").items()
+        for task in datasets.TASKS
+    }
+    if config.subsumption_loss:
+        tables = ("concepts", "concepts")
+        sources[Group("subsumption")] = _pair_source(
+            kb.hierarchy.rows, kb.hierarchy.ancestors, tables
+        )
+    if config.instantiation_loss:
+        tables = ("entities", "concepts")
+        sources[Group("instantiation")] = _pair_source(kb.types, kb.entailed_types, tables)
+    return {group: source for group, source in sources.items() if source.size}
+
+
+def _query_source(config: models.Lqac, shard: datasets.Shard, group: Group) -> _Source:
+    """Draws queries that have an answer. A 1p query counts once for each of its edges."""
+    answers = shard.answers[group.task].easy
+    pool = np.flatnonzero(np.diff(answers.indptr))
+    if group.shape == "1p":
+        pool = np.repeat(pool, np.diff(shard.answers["instance"].easy.indptr)[pool])
+    # A negative concept's fuzzy set costs a pass over all entities, so a group shares them.
+    draw_wrong = negatives.shared if _uses_divergence(config, group) else negatives.outsiders
+
+    def draw(count: int, num_negatives: int, rng: np.random.Generator) -> _Drawn:
+        rows = pool[rng.integers(len(pool), size=count)]
+        wrong, is_real = draw_wrong(answers, rows, num_negatives, rng)
+        ids = {
+            "entities": {"anchors": shard.batch.anchors[rows]},
+            "relations": {"relations": shard.batch.relations[rows]},
+        }
+        candidates = np.column_stack([negatives.members(answers, rows, rng), wrong])
+        ids.setdefault(_ANSWER_TABLES[group.task], {})["candidates"] = candidates
+        return ids, is_real
+
+    return _Source(len(pool), draw)
+
+
+def _pair_source(pairs: np.ndarray, true: sparse.csr_array, tables: tuple[str, str]) -> _Source:
+    """Draws (left, right) rows. Half the negatives change each side, to a pair not in `true`."""
+    true_by_right = knowledge.incidence(*true.nonzero()[::-1], true.shape[::-1])
+
+    def draw(count: int, num_negatives: int, rng: np.random.Generator) -> _Drawn:
+        chosen = pairs[rng.integers(len(pairs), size=count)]
+        lefts, rights = (np.repeat(side[:, None], 1 + num_negatives, axis=1) for side in chosen.T)
+        half = num_negatives // 2
+        lefts[:, 1 : 1 + half], left_real = negatives.outsiders(
+            true_by_right, chosen[:, 1], half, rng
+        )
+        rights[:, 1 + half :], right_real = negatives.outsiders(
+            true, chosen[:, 0], num_negatives - half, rng
+        )
+        ids = {tables[0]: {"left": lefts}}
+        ids.setdefault(tables[1], {})["right"] = rights
+        return ids, np.hstack([left_real, right_real])
+
+    return _Source(len(pairs), draw)

@@ -1,0 +1,180 @@
+"""The training loop: steps, validation, early stopping, checkpoints and resuming.
+
+A batch depends only on the seed and the step number, so a checkpoint needs no data-loader state.
+"""
+
+import math
+import pathlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lqac_jax import (
+    checkpoints,
+    config,
+    datasets,
+    errors,
+    evaluation,
+    mesh,
+    models,
+    progress,
+    queries,
+    runs,
+    storage,
+    updates,
+)
+from lqac_jax.models import interface
+
+
+def train(
+    data: datasets.Dataset | storage.PathLike,
+    out: storage.PathLike,
+    *,
+    model: models.Model = models.DEFAULT,
+    schedule: config.Schedule = config.Schedule(),
+    devices: jax.sharding.Mesh | None = None,
+    report: progress.Reporter = progress.ignore,
+) -> runs.Run:
+    """Trains a model into the folder `out`, or resumes the same run from its last checkpoint.
+
+    Args:
+        data: A prepared data set, or its folder.
+        out: A new folder, or that of the run to resume.
+        model: The model and its settings.
+        schedule: The seed, and when to validate and stop.
+        devices: A mesh with a "data" axis, over which batches are split. By default all devices.
+        report: Told of each step.
+
+    Raises:
+        InputError: if `out` holds something else, or the loss stops being finite.
+    """
+    data = data if isinstance(data, datasets.Dataset) else datasets.load_dataset(data)
+    folder, devices = pathlib.Path(out), devices or mesh.default_mesh()
+    if not data.shards("train"):
+        raise errors.InputError(f"{data.folder} holds no training queries.")
+    objective = model.objective(data)
+    with runs.claim(folder, data, model, schedule):
+        if objective:
+            _fit(folder, data, model, objective, schedule, devices, report)
+        return runs.load_run(folder, devices=devices)
+
+
+def best_of(history: Sequence[checkpoints.Validation]) -> checkpoints.Validation:
+    """The first validation with the highest summed MRR; the last, if there was nothing to rank."""
+    return max(history, key=lambda entry: sum(entry.mrr.values()) if entry.mrr else entry.step)
+
+
+def steps(
+    objective: interface.Objective,
+    state: updates.State,
+    devices: jax.sharding.Mesh,
+    *,
+    seed: int,
+    first: int,
+) -> Iterator[tuple[updates.State, float]]:
+    """Yields the state and the loss after each step. A state is valid until the next is taken."""
+    step = updates.make_step(objective, devices)
+
+    def batch(number: int) -> interface.Batch:
+        return updates.place(objective.draw(np.random.default_rng([seed, number])), devices)
+
+    number, upcoming = first, batch(first)
+    while True:
+        state, loss = step(state, upcoming)
+        number += 1
+        upcoming = batch(number)  # Drawn while the devices work.
+        yield state, float(loss)
+
+
+def _fit(
+    folder: pathlib.Path,
+    data: datasets.Dataset,
+    model: models.Model,
+    objective: interface.Objective,
+    schedule: config.Schedule,
+    devices: jax.sharding.Mesh,
+    report: progress.Reporter,
+) -> None:
+    def initial() -> dict[str, updates.State | interface.Params]:
+        params = model.init(jax.random.key(schedule.seed), data.knowledge.whole)
+        return {"state": updates.State(params, objective.optimizer.init(params)), "best": params}
+
+    trees, history = checkpoints.restore(folder, jax.eval_shape(initial), devices) or (
+        jax.jit(initial, out_shardings=mesh.replicated(devices))(),
+        [],
+    )
+    if history and _is_finished(history, schedule):
+        return
+    done, spent = (history[-1].step, history[-1].seconds) if history else (0, 0.0)
+    started, losses, note = time.monotonic() - spent, [], ""
+    validate = _validator(data, model, schedule, devices)
+    with checkpoints.writer(folder) as manager:
+        stream = steps(objective, trees["state"], devices, seed=schedule.seed, first=done)
+        for number, (state, loss) in enumerate(stream, start=done + 1):
+            losses.append(loss)
+            is_due = number % schedule.validate_every == 0
+            is_due |= _is_past_limit(number, time.monotonic() - started, schedule)
+            if not math.isfinite(loss) or (is_due and not _is_finite(state)):
+                raise _divergence(number, history)
+            if is_due:
+                mrr, seconds = validate(state.params), time.monotonic() - started
+                history.append(checkpoints.Validation(number, seconds, float(np.mean(losses)), mrr))
+                if best_of(history) is history[-1]:
+                    trees["best"] = jax.tree.map(jnp.copy, state.params)
+                checkpoints.save(manager, {"state": state, "best": trees["best"]}, history)
+                losses, note = [], "".join(f", {task} MRR {mrr[task]:.3f}" for task in mrr)
+            total = schedule.max_steps
+            report(progress.Progress("Training", number, total, f"loss {loss:.4f}{note}"))
+            if is_due and _is_finished(history, schedule):
+                return
+
+
+def _validator(
+    data: datasets.Dataset,
+    model: models.Model,
+    schedule: config.Schedule,
+    devices: jax.sharding.Mesh,
+) -> Callable[[interface.Params], Mapping[str, float]]:
+    kb = data.knowledge.up_to("train")
+    shards = {
+        shape: shard
+        for shape, shard in data.shards("valid").items()
+        if shape in queries.POSITIVE_SHAPES
+    }
+
+    def validate(params: interface.Params) -> Mapping[str, float]:
+        scorer = model.scorer(params, kb, devices)
+        results = evaluation.measure(scorer, shards, kb, schedule.validation_queries)
+        return {task: rows["positive"]["mrr"] for task, rows in results.items() if rows}
+
+    return validate
+
+
+def _is_past_limit(step: int, seconds: float, schedule: config.Schedule) -> bool:
+    minutes = math.inf if schedule.max_minutes is None else schedule.max_minutes
+    return step >= schedule.max_steps or seconds >= 60 * minutes
+
+
+def _is_finished(history: Sequence[checkpoints.Validation], schedule: config.Schedule) -> bool:
+    best_step = best_of(history).step
+    without_gain = sum(entry.step > best_step for entry in history)
+    last = history[-1]
+    return without_gain >= schedule.patience or _is_past_limit(last.step, last.seconds, schedule)
+
+
+@jax.jit
+def _is_finite(state: updates.State) -> jax.Array:
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)]).all()
+
+
+def _divergence(step: int, history: Sequence[checkpoints.Validation]) -> errors.InputError:
+    kept = (
+        f"the checkpoint of step {history[-1].step:,} is kept" if history else "nothing was saved"
+    )
+    return errors.InputError(
+        f"The loss or a weight became NaN or infinite at step {step:,}; {kept}. "
+        "Try a lower learning_rate, in a new folder."
+    )

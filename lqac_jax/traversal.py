@@ -1,0 +1,130 @@
+"""Exact answers: queries evaluated on the listed facts, a batch at a time, as sparse matrices."""
+
+import dataclasses
+import enum
+import functools
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lqac_jax import knowledge, queries
+
+
+class Status(enum.IntEnum):
+    """Why an entity is, or may be, an answer."""
+
+    STATED = 0  # Follows from the listed facts and types.
+    ENTAILED = 1  # Needs the hierarchy as well.
+    ASSUMED = 2  # True of the listed facts only because some fact is absent.
+    PREDICTED = 3  # Would be an answer if some missing fact were added.
+    EXCLUDED = 4  # No added fact can make it one.
+
+
+def answers(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> sparse.csr_array:
+    """(batch, entities): the answers if nothing is missing from `kb`. Columns are unsorted."""
+    return queries.fold(batch.shape, _Exact(kb, batch)).listed()
+
+
+def statuses(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> np.ndarray:
+    """(batch, entities): the `Status` of every entity."""
+    stated = queries.fold(batch.shape, _OpenWorld(_Exact(kb, batch, use_hierarchy=False)))
+    entailed = queries.fold(batch.shape, _OpenWorld(_Exact(kb, batch)))
+    holds = [
+        stated.certain.dense(),
+        entailed.certain.dense(),
+        answers(kb, batch).toarray(),
+        entailed.possible.dense(),
+    ]
+    return np.select(holds, np.arange(len(holds), dtype=np.int8), np.int8(Status.EXCLUDED))
+
+
+class _Sets(NamedTuple):
+    """One set a row. A complement is kept as what it lacks, which stays sparse."""
+
+    rows: sparse.csr_array
+    complemented: bool = False
+
+    def dense(self) -> np.ndarray:
+        return self.rows.toarray() ^ self.complemented
+
+    def listed(self) -> sparse.csr_array:
+        return sparse.csr_array(self.dense()) if self.complemented else self.rows
+
+
+@dataclasses.dataclass(frozen=True)
+class _Exact:
+    kb: knowledge.KnowledgeBase
+    batch: queries.Queries
+    use_hierarchy: bool = True
+
+    def anchors(self, slots: slice) -> _Sets:
+        ids = self.batch.anchors[:, slots]
+        offsets = np.arange(len(ids) + 1) * ids.shape[1]
+        return _Sets(knowledge.from_lists(offsets, ids.flatten(), self.kb.num_entities))
+
+    def concept(self, slot: int) -> _Sets:
+        members = self.kb.entailed_members if self.use_hierarchy else self.kb.stated_members
+        return _Sets(members[self.batch.concepts[:, slot]])
+
+    def hop(self, slot: int, source: _Sets) -> _Sets:
+        edges, rows = self.kb.edges, source.listed()
+        relations = np.repeat(self.batch.relations[:, slot], np.diff(rows.indptr))
+        groups = edges.find(rows.indices, relations)
+        kept = np.flatnonzero(groups >= 0)
+        offsets = np.searchsorted(kept, rows.indptr)
+        chosen = knowledge.from_lists(offsets, groups[kept].astype(np.int32), len(edges.keys))
+        return _Sets(chosen @ edges.targets)
+
+    def intersection(self, operands: Sequence[_Sets]) -> _Sets:
+        wanted = [operand.rows for operand in operands if not operand.complemented]
+        unwanted = [operand.rows for operand in operands if operand.complemented]
+        if not wanted:
+            return _Sets(functools.reduce(operator.add, unwanted), complemented=True)
+        common = functools.reduce(operator.mul, wanted)
+        return _Sets(functools.reduce(operator.gt, unwanted, common))
+
+    def union(self, operands: Sequence[_Sets]) -> _Sets:
+        return self.complement(self.intersection(list(map(self.complement, operands))))
+
+    def complement(self, operand: _Sets) -> _Sets:
+        return _Sets(operand.rows, not operand.complemented)
+
+
+class _Bounds(NamedTuple):
+    certain: _Sets
+    possible: _Sets
+
+
+@dataclasses.dataclass(frozen=True)
+class _OpenWorld:
+    """Bounds on the answers when any fact or type may be missing, but none is wrong."""
+
+    exact: _Exact
+
+    def anchors(self, slots: slice) -> _Bounds:
+        named = self.exact.anchors(slots)
+        return _Bounds(named, named)
+
+    def concept(self, slot: int) -> _Bounds:
+        return _Bounds(self.exact.concept(slot), self._everything())
+
+    def hop(self, slot: int, source: _Bounds) -> _Bounds:
+        possible = source.possible
+        is_empty = not possible.complemented and not possible.rows.nnz
+        reachable = possible if is_empty else self._everything()
+        return _Bounds(self.exact.hop(slot, source.certain), reachable)
+
+    def intersection(self, operands: Sequence[_Bounds]) -> _Bounds:
+        return _Bounds(*map(self.exact.intersection, zip(*operands, strict=True)))
+
+    def union(self, operands: Sequence[_Bounds]) -> _Bounds:
+        return _Bounds(*map(self.exact.union, zip(*operands, strict=True)))
+
+    def complement(self, operand: _Bounds) -> _Bounds:
+        return _Bounds(*map(self.exact.complement, reversed(operand)))
+
+    def _everything(self) -> _Sets:
+        return self.exact.complement(self.exact.anchors(slice(0)))
