@@ -2,9 +2,9 @@
 
 import collections
 import csv
-import io
 import itertools
 import re
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -77,8 +77,7 @@ def read(table: settings.Table, layout: Layout) -> Rows:
     """
     content = pa.array([text.read(table.path)], pa.large_string())
     lines = pc.split_pattern(content, "\n").flatten()
-    numbers = np.arange(1, len(lines) + 1)
-    cells = _split(table, lines, numbers >= (table.first_row or 1), layout)
+    cells = _split(table, lines, layout)
     columns = tuple(column - 1 for column in table.columns or range(1, len(layout) + 1))
     if len(columns) != len(layout):
         raise errors.InputError(f"{table.path}: --columns needs {_describe(layout)}.")
@@ -111,26 +110,34 @@ def _matches(lines: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(lines, pattern).to_numpy(zero_copy_only=False)
 
 
-def _split(table: settings.Table, lines: pa.Array, wanted: np.ndarray, layout: Layout) -> _Cells:
+def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> _Cells:
     """Cuts lines into trimmed cells, less comments, empty rows and empty cells at a row's end."""
-    hashed = _matches(lines, r"^\s*#") & wanted
-    sample = lines.filter(wanted & ~hashed & _matches(lines, r"\S"))[:_SAMPLE_LINES].to_pylist()
+    first = table.first_row or 1
+    lines = lines[first - 1 :]
+    hashed = _matches(lines, r"^\s*#")
+    sample = lines.filter(~hashed & _matches(lines, r"\S"))[:_SAMPLE_LINES].to_pylist()
     separator = table.separator or _separator(table, sample, layout)
-    for index in np.flatnonzero(hashed):
-        wanted[index] = _is_name(table, lines[index].as_py(), index + 1, separator, layout)
+
+    def is_row(index: int) -> bool:
+        if not hashed[index]:
+            return True
+        return _is_hashed_row(table, lines[index].as_py(), first + index, separator, layout)
+
     # A tab-separated file has no quoting, unless its writer put every cell in quotes.
     all_quoted = all(re.fullmatch(r'"[^\t]*"(\t"[^\t]*")*', line) for line in sample)
     if separator != "\t" or (sample and all_quoted):
-        rows, numbers = _split_quoted(table, lines, wanted, separator)
+        rows, indexes = _split_quoted(table, lines, is_row, separator)
     else:
-        rows, numbers = pc.split_pattern(lines.filter(wanted), "\t"), np.flatnonzero(wanted) + 1
+        wanted = ~hashed
+        wanted[hashed] = list(map(is_row, np.flatnonzero(hashed)))
+        rows, indexes = pc.split_pattern(lines.filter(wanted), "\t"), np.flatnonzero(wanted)
     values = pc.utf8_trim_whitespace(rows.flatten())
     starts = rows.offsets.to_numpy()[:-1]
     filled = np.flatnonzero(pc.binary_length(values).to_numpy())
     owners = rows.value_parent_indices().to_numpy()[filled]
     widths = np.zeros(len(rows), int)
     np.maximum.at(widths, owners, filled - starts[owners] + 1)
-    return _Cells(values, starts, widths, numbers).select(widths > 0)
+    return _Cells(values, starts, widths, first + indexes).select(widths > 0)
 
 
 def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
@@ -153,7 +160,9 @@ def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
     raise errors.InputError(f"{table.path}: {problem}; name it with --separator.")
 
 
-def _is_name(table: settings.Table, line: str, number: int, separator: str, layout: Layout) -> bool:
+def _is_hashed_row(
+    table: settings.Table, line: str, number: int, separator: str, layout: Layout
+) -> bool:
     """Whether a line that starts with `#` is a row: a header, or one for a name like `#1`."""
     cells = [cell.strip() for cell in line.split(separator) if cell.strip()]
     if len(cells) < len(layout) or table.comments:
@@ -173,24 +182,34 @@ def _is_name(table: settings.Table, line: str, number: int, separator: str, layo
 
 
 def _split_quoted(
-    table: settings.Table, lines: pa.Array, wanted: np.ndarray, separator: str
+    table: settings.Table, lines: pa.Array, is_row: Callable[[int], bool], separator: str
 ) -> tuple[pa.Array, np.ndarray]:
-    """RFC 4180: a quoted cell may hold separators, doubled quotes and line breaks."""
-    numbers = np.flatnonzero(wanted) + 1
-    joined = "\n".join(lines.filter(wanted).to_pylist())
+    """RFC 4180 rows and their first lines. A quoted cell may hold separators and line breaks."""
+    rows: list[list[str]] = []
+    firsts: list[int] = []
     # Strict reading finds unclosed quotes, but would also refuse spaces after a closing one.
-    joined = re.sub(f'" +(?={re.escape(separator)}|$)', '"', joined, flags=re.MULTILINE)
-    reader = csv.reader(
-        io.StringIO(joined), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    rows, firsts = [], [0]
+    mark = f"\\x{{{ord(separator):x}}}"
+    padded_cell = f'((?:^|{mark}) *"(?:[^"]|"")*") +($|{mark})'
+    for _ in range(2):  # Neighbouring cells share a separator, so one pass finds every other.
+        lines = pc.replace_substring_regex(lines, padded_cell, r"\1\2")
+
+    def uncommented() -> Iterator[str]:
+        for index, line in enumerate(lines.to_pylist()):
+            if len(firsts) == len(rows):  # Not inside a quoted cell.
+                if not is_row(index):
+                    continue
+                firsts.append(index)
+            yield line + "\n"
+
     try:
-        for row in reader:
+        for row in csv.reader(
+            uncommented(), delimiter=separator, skipinitialspace=True, strict=True
+        ):
             rows.append(row)
-            firsts.append(reader.line_num)
     except csv.Error as error:
-        raise _error(table, numbers[firsts[-1]], f"a quote is out of place ({error})") from None
-    return pa.array(rows, pa.large_list(pa.large_string())), numbers[firsts[:-1]]
+        line = (table.first_row or 1) + firsts[-1]
+        raise _error(table, line, f"a quote is out of place ({error})") from None
+    return pa.array(rows, pa.large_list(pa.large_string())), np.array(firsts, int)
 
 
 def _named_columns(cells: list[str], layout: Layout) -> tuple[int, ...] | None:

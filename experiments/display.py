@@ -75,7 +75,7 @@ def _lines() -> progress.Reporter:
     def report(update: progress.Progress) -> None:
         now = time.monotonic()
         waited = now - last_printed.get(update.stage, -float("inf"))
-        if waited >= _SECONDS_BETWEEN_LINES or update.done == update.total:
+        if update.done and (waited >= _SECONDS_BETWEEN_LINES or update.done == update.total):
             last_printed[update.stage] = now
             total = "" if update.total is None else f"/{update.total:,}"
             say(f"{update.stage}: {update.done:,}{total} {update.note}".rstrip())

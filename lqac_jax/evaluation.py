@@ -1,6 +1,6 @@
 """Filtered ranking of the hard answers to held-out queries (docs/evaluation.md)."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -51,7 +51,7 @@ def evaluate(
         for name, scorer in scorers.items()
     }
     counts = {
-        task: {shape: len(_rankable(shard, task, max_queries)) for shape, shard in shards.items()}
+        task: {shape: len(rankable(shard, task, max_queries)) for shape, shard in shards.items()}
         for task in datasets.TASKS
     }
     return results[run.model.name] | {
@@ -74,16 +74,15 @@ def measure(
         (task, shape): rows
         for task in datasets.TASKS
         for shape, shard in shards.items()
-        if len(rows := _rankable(shard, task, max_queries))
+        if len(rows := rankable(shard, task, max_queries))
     }
     done, total = 0, sum(map(len, work.values()))
     results: Results = {task: {} for task in datasets.TASKS}
     for (task, shape), rows in work.items():
-        score = scorer.instances if task == "instance" else scorer.concepts
         sums = np.zeros(len(METRICS))
-        for chunk, count in batching.chunks(rows, kb):
-            sums += _query_metrics(score, shards[shape], task, chunk)[:count].sum(axis=0)
-            done += count
+        for metrics in query_metrics(scorer, shards[shape], task, rows, kb):
+            sums += metrics.sum(axis=0)
+            done += len(metrics)
             report(progress.Progress("Evaluating", done, total))
         results[task][shape] = dict(zip(METRICS, (sums / len(rows)).tolist(), strict=True))
     for by_shape in results.values():
@@ -93,25 +92,28 @@ def measure(
     return results
 
 
-def _rankable(shard: datasets.Shard, task: str, max_queries: int | None) -> np.ndarray:
+def rankable(shard: datasets.Shard, task: str, max_queries: int | None) -> np.ndarray:
     """The queries with a hard answer, by how many: a batch takes as long as its longest."""
     sizes = np.diff(shard.answers[task].hard.indptr)
     rows = np.flatnonzero(sizes)[:max_queries]
     return rows[np.argsort(sizes[rows], kind="stable")]
 
 
-def _query_metrics(
-    score: Callable[[queries.Queries], interface.Scores],
+def query_metrics(
+    scorer: interface.Scorer,
     shard: datasets.Shard,
     task: str,
     rows: np.ndarray,
-) -> np.ndarray:
-    """(rows, metrics)."""
-    scores = score(shard.batch[rows])
-    easy, hard = (matrix[rows] for matrix in shard.answers[task])
-    ranks = np.asarray(_ranks(scores, _padded_lists(hard), (easy + hard).toarray()), np.float64)
-    values = np.stack([1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10], axis=-1)
-    return values.sum(axis=1) / np.diff(hard.indptr)[:, None]
+    kb: knowledge.KnowledgeBase,
+) -> Iterator[np.ndarray]:
+    """Yields (queries, metrics) for the given rows of a shard, a batch at a time."""
+    score = scorer.instances if task == "instance" else scorer.concepts
+    for chunk, count in batching.chunks(rows, kb):
+        scores = score(shard.batch[chunk])
+        easy, hard = (matrix[chunk] for matrix in shard.answers[task])
+        ranks = np.asarray(_ranks(scores, _padded_lists(hard), (easy + hard).toarray()), float)
+        values = np.stack([1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10], axis=-1)
+        yield (values.sum(axis=1) / np.diff(hard.indptr)[:, None])[:count]
 
 
 def _padded_lists(sets: sparse.csr_array) -> np.ndarray:

@@ -1,0 +1,56 @@
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given, settings
+
+from lqac_jax import parse, queries, traversal
+from lqac_jax.traversal import Status
+
+
+def _with_status(kb, query, *wanted):
+    (statuses,) = traversal.statuses(kb, queries.bind(query, kb.names))
+    return set(np.flatnonzero(np.isin(statuses, wanted)))
+
+
+@settings(max_examples=500)
+@given(oracles.FACTS, oracles.TYPES, oracles.SUBCLASS, oracles.QUERIES)
+def test_answers_equal_python_sets(facts, types, subclass, query):
+    kb = oracles.make_kb(facts, types, subclass)
+    found = traversal.answers(kb, queries.bind(query, kb.names))
+    assert sorted(found.indices) == sorted(oracles.Sets(kb).answers(query))
+
+
+@settings(max_examples=300)
+@given(
+    oracles.FACTS, oracles.FACTS, oracles.TYPES, oracles.TYPES, oracles.SUBCLASS, oracles.QUERIES
+)
+def test_statuses_hold_whatever_is_added(facts, more_facts, types, more_types, subclass, query):
+    kb = oracles.make_kb(facts, types, subclass)
+    later = oracles.Sets(oracles.make_kb(facts | more_facts, types | more_types, subclass))
+    known = _with_status(kb, query, Status.STATED, Status.ENTAILED, Status.ASSUMED)
+    assert known == oracles.Sets(kb).answers(query)
+    assert _with_status(kb, query, Status.STATED, Status.ENTAILED) <= later.answers(query)
+    assert _with_status(kb, query, Status.STATED) <= oracles.Sets(kb, types).answers(query)
+    assert not _with_status(kb, query, Status.EXCLUDED) & later.answers(query)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("r0 some c1", "ESPPPP"),
+        ("r0 some Thing and not c1", "AAXXPP"),
+        ("not {e0}", "XSSSSS"),
+        ("not not c1", "PPESPP"),
+        ("r0 only c0", "APAAAA"),
+        ("r0 some Nothing", "XXXXXX"),
+    ],
+)
+def test_hand_worked_statuses(text, expected):
+    kb = oracles.make_kb([(0, 0, 2), (1, 0, 3)], [(2, 0), (3, 1)], [(0, 1)])
+    (statuses,) = traversal.statuses(kb, queries.bind(parse(text), kb.names))
+    assert "".join("SEAPX"[status] for status in statuses) == expected
+
+
+def test_a_deep_hierarchy_is_closed():
+    kb = oracles.make_kb([], [(0, 0)], [(i, i + 1) for i in range(2_999)], sizes=(1, 1, 3_000))
+    assert kb.entailed_types.nnz == 3_000
