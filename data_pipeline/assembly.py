@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lqac_data import settings, tables
-from lqac_jax import errors, knowledge, vocabulary
+from lqac_data import betae, settings, tables
+from lqac_jax import datasets, errors, knowledge, vocabulary
 
 _FACT_ROLES = ("facts", "valid", "test")
 _LAYOUTS = dict.fromkeys(_FACT_ROLES, tables.FACTS) | {
@@ -28,11 +28,14 @@ class Assembly(NamedTuple):
 
 def assemble(sources: settings.Sources, *, min_degree: int = 0) -> Assembly:
     """Reads the tables. Numbers follow the sorted names, so the order of rows does not matter."""
+    if sources.betae and min_degree:
+        raise errors.InputError("min_degree would change the answers of a BetaE folder's queries.")
     read = {
         role: [tables.read(table, layout) for table in sources.tables(role)]
         for role, layout in _LAYOUTS.items()
     }
-    for role in _FACT_ROLES:
+    for role, split in zip(_FACT_ROLES, datasets.SPLITS, strict=True):
+        read[role] += [betae.read_facts(sources.betae, split)] if sources.betae else []
         for rows in read[role]:
             if not len(rows.columns[0]):
                 raise errors.InputError(f"{rows.table.path} holds no facts.")

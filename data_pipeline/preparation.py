@@ -4,10 +4,11 @@ import concurrent.futures
 import dataclasses
 import os
 import pathlib
+from collections.abc import Mapping
 
 import numpy as np
 
-from lqac_data import assembly, sampling, settings, splits
+from lqac_data import assembly, betae, sampling, settings, splits
 from lqac_jax import datasets, progress, queries, storage
 
 _MAX_WORKERS = 8
@@ -33,7 +34,12 @@ def prepare(
         known = _split(assembled, config)
         datasets.write_knowledge(folder, known)
         report(progress.Progress("Reading", 1, 1))
-        counts = _write_shards(folder, known, config, report)
+        supplied = {
+            split: betae.read_queries(sources.betae, split, known.whole.names)
+            for split in datasets.SPLITS
+            if sources.betae
+        }
+        counts = _write_shards(folder, known, supplied, config, report)
         description = {
             "settings": dataclasses.asdict(config),
             "counts": _count_rows(known),
@@ -57,18 +63,26 @@ def _split(assembled: assembly.Assembly, config: settings.Preparation) -> datase
 def _write_shards(
     folder: pathlib.Path,
     known: datasets.SplitKnowledge,
+    supplied: Mapping[str, Mapping[str, betae.Supplied]],
     config: settings.Preparation,
     report: progress.Reporter,
 ) -> dict[str, dict[str, int]]:
     def write(job: tuple[str, str]) -> int:
-        shard = sampling.sample_shard(known, *job, config)
+        query_set, shape = job
+        if given := supplied.get(query_set, {}).get(shape):
+            shard = sampling.with_concepts(known.up_to(query_set), *given)
+        else:
+            shard = sampling.sample_shard(known, query_set, shape, config)
         if len(shard.batch):
-            datasets.write_shard(folder, *job, shard)
+            datasets.write_shard(folder, query_set, shape, shard)
         return len(shard.batch)
 
-    jobs = [("train", shape) for shape in queries.TRAINING_SHAPES]
-    jobs += [(split, shape) for split in datasets.SPLITS[1:] for shape in queries.SHAPES]
-    counts: dict[str, dict[str, int]] = {split: {} for split in datasets.SPLITS}
+    jobs = [
+        (query_set, shape)
+        for query_set in datasets.QUERY_SETS
+        for shape in (queries.TRAINING_SHAPES if query_set == "train" else queries.SHAPES)
+    ]
+    counts: dict[str, dict[str, int]] = {query_set: {} for query_set in datasets.QUERY_SETS}
     # Threads are enough: SciPy's sparse routines release the interpreter lock.
     pool = concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
     try:
@@ -98,11 +112,11 @@ def _count_rows(known: datasets.SplitKnowledge) -> dict[str, int | dict[str, int
 
 def _shortfalls(counts: dict[str, dict[str, int]], config: settings.Preparation) -> list[str]:
     notes = []
-    for split, found in counts.items():
+    for split in datasets.SPLITS:
         wanted = config.train_queries if split == "train" else config.eval_queries
         short = [
             f"{shape} ({count:,})"
-            for shape, count in found.items()
+            for shape, count in counts[split].items()
             if count < wanted and (split, shape) != ("train", "1p")
         ]
         if short:

@@ -24,24 +24,29 @@ _MAX_CELLS = 2**26
 
 
 def sample_shard(
-    known: datasets.SplitKnowledge, split: str, shape: str, config: settings.Preparation
+    known: datasets.SplitKnowledge, query_set: str, shape: str, config: settings.Preparation
 ) -> datasets.Shard:
     """Samples distinct queries and their answers; fewer than asked if the graph has no more."""
-    rng = np.random.default_rng([config.seed, zlib.crc32(f"{split}/{shape}".encode())])
+    rng = np.random.default_rng([config.seed, zlib.crc32(f"{query_set}/{shape}".encode())])
+    split, is_natural = datasets.QUERY_SETS[query_set]
     larger = known.up_to(split)
     position = datasets.SPLITS.index(split)
-    smaller = known.up_to(datasets.SPLITS[position - 1]) if position else None
+    smaller = known.up_to(datasets.before(split)) if position else None
     if smaller is None and shape == "1p":
         return _every_training_pair(larger)
     wanted = config.eval_queries if position else config.train_queries
+    if is_natural:  # Few natural one-hop queries have a likely prediction, so more are needed.
+        wanted = 4 * wanted if shape == "1p" else -(-wanted // 3)
     own = dataclasses.replace(larger, facts=known.whole.facts[known.fact_splits == position])
-    if shape == "1p":
+    if shape == "1p" and not is_natural:
         candidates = iter([_pairs(own.edges)[rng.permutation(len(own.edges.keys))]])
     else:
         candidates = _distinct_draws(queries.SHAPES[shape], larger, rng, wanted)
-    judge = _Judge(smaller, larger, own.edges, shape in queries.NEGATION_SHAPES, config.max_answers)
+    must_gain = smaller is not None and not is_natural
+    must_lose = must_gain and shape in queries.NEGATION_SHAPES
+    judge = _Judge(smaller, larger, own.edges, must_gain, must_lose, config.max_answers)
     batch, easy, hard = _collect(candidates, judge, wanted)
-    return _with_concepts(larger, batch, easy, hard)
+    return with_concepts(larger, batch, easy, hard)
 
 
 def _pairs(edges: knowledge.Edges) -> queries.Queries:
@@ -51,19 +56,20 @@ def _pairs(edges: knowledge.Edges) -> queries.Queries:
 
 def _every_training_pair(kb: knowledge.KnowledgeBase) -> datasets.Shard:
     targets = kb.edges.targets
-    return _with_concepts(kb, _pairs(kb.edges), targets, _no_answers(targets))
+    return with_concepts(kb, _pairs(kb.edges), targets, _no_answers(targets))
 
 
 def _no_answers(like: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(like.shape, dtype=bool)
 
 
-def _with_concepts(
+def with_concepts(
     kb: knowledge.KnowledgeBase,
     batch: queries.Queries,
     easy: sparse.csr_array,
     hard: sparse.csr_array,
 ) -> datasets.Shard:
+    """Completes a shard with the concepts that its instance answers belong to in `kb`."""
     easy_concepts = easy @ kb.entailed_types
     concepts = datasets.Answers(easy_concepts, (hard @ kb.entailed_types) > easy_concepts)
     # Two changes of layout sort the columns in linear time.
@@ -84,33 +90,34 @@ class _Judge:
     smaller: knowledge.KnowledgeBase | None
     larger: knowledge.KnowledgeBase
     new_edges: knowledge.Edges
+    must_gain_answers: bool
     must_lose_answers: bool
     max_answers: int
 
     def screen(self, batch: queries.Queries) -> queries.Queries:
         """Drops, without traversal, candidates whose answers the new edges cannot change."""
-        if self.smaller is None:
+        if not self.must_gain_answers:
             return batch
         change = queries.fold(batch.shape, _Changes(self.new_edges, batch))
         return batch[change.may_gain & (change.may_lose | (not self.must_lose_answers))]
 
     def keep(self, batch: queries.Queries) -> _Kept:
         after = traversal.answers(self.larger, batch)
-        fits = _sizes_within(after, self.max_answers)
+        fits = _sizes_within(after, 1, self.max_answers)
         batch, after = batch[fits], after[fits]
         if self.smaller is None:
             return batch, after, _no_answers(after)
         easy = traversal.answers(self.smaller, batch)
         hard = after > easy
-        good = _sizes_within(hard, _MAX_HARD_ANSWERS)
+        good = _sizes_within(hard, self.must_gain_answers, _MAX_HARD_ANSWERS)
         if self.must_lose_answers:
-            good &= _sizes_within(easy > after, _MAX_HARD_ANSWERS)
+            good &= _sizes_within(easy > after, 1, _MAX_HARD_ANSWERS)
         return batch[good], easy[good], hard[good]
 
 
-def _sizes_within(sets: sparse.csr_array, most: int) -> np.ndarray:
+def _sizes_within(sets: sparse.csr_array, least: int, most: int) -> np.ndarray:
     sizes = np.diff(sets.indptr)
-    return (sizes >= 1) & (sizes <= most)
+    return (sizes >= least) & (sizes <= most)
 
 
 def _collect(candidates: Iterator[queries.Queries], judge: _Judge, wanted: int) -> _Kept:
@@ -142,13 +149,12 @@ def _distinct_draws(
     wanted: int,
 ) -> Iterator[queries.Queries]:
     """Rounds of queries grown backwards from a random answer, none of them drawn before."""
-    first_group = np.searchsorted(kb.edges.sources, np.arange(kb.num_entities + 1))
-    connected = np.flatnonzero(np.diff(first_group))
+    connected = np.flatnonzero(np.diff(kb.edges.first_groups))
     counts = queries.slot_counts(shape)
     seen: set[bytes] = set()
     for _ in range(1 + wanted * _MAX_DRAWS_PER_QUERY // _DRAWS_PER_ROUND):
         slots = (np.empty((_DRAWS_PER_ROUND, count), np.int32) for count in counts)
-        grower = _Grower(kb.edges, first_group, queries.Queries(shape, *slots), rng)
+        grower = _Grower(kb.edges, queries.Queries(shape, *slots), rng)
         ids = queries.fold(shape, grower)(rng.choice(connected, _DRAWS_PER_ROUND), None)
         keys = np.ascontiguousarray(ids).view(f"V{ids.itemsize * ids.shape[1]}").ravel()
         rows = np.flatnonzero(grower.valid)
@@ -169,7 +175,6 @@ _Grow = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
 @dataclasses.dataclass(frozen=True)
 class _Grower:
     edges: knowledge.Edges
-    first_group: np.ndarray
     batch: queries.Queries
     rng: np.random.Generator
     valid: np.ndarray = dataclasses.field(default_factory=lambda: np.ones(_DRAWS_PER_ROUND, bool))
@@ -187,7 +192,7 @@ class _Grower:
     def hop(self, slot: int, source: _Grow) -> _Grow:
         def grow(targets: np.ndarray, following: np.ndarray | None) -> np.ndarray:
             # The relations entering an entity are the inverses of those leaving it.
-            low, high = self.first_group[targets], self.first_group[targets + 1]
+            low, high = self.edges.first_groups[targets], self.edges.first_groups[targets + 1]
             if following is None:
                 groups = self.rng.integers(low, high)
             else:  # Skip the group that would walk straight back.
@@ -196,7 +201,7 @@ class _Grower:
                 groups = np.minimum(
                     groups + (groups >= self.edges.find(targets, following)), high - 1
                 )
-            relations = (self.edges.keys[groups] % self.edges.num_directed).astype(np.int32) ^ 1
+            relations = self.edges.relations[groups] ^ 1
             offsets = self.edges.targets.indptr
             chosen = self.rng.integers(offsets[groups], offsets[groups + 1])
             self.batch.relations[:, slot] = relations
@@ -246,7 +251,7 @@ class _Changes:
             return _Change(np.ones(len(self.batch), bool), source.may_lose)
         anchors = self.batch.anchors[:, source.anchor_slots]
         groups = self.new_edges.find(anchors, self.batch.relations[:, slot, None])
-        return _Change((groups >= 0).any(axis=1), source.may_lose)
+        return _Change(groups.max(axis=1) >= 0, source.may_lose)
 
     def intersection(self, operands: Sequence[_Change]) -> _Change:
         gains, losses, _ = zip(*operands, strict=True)

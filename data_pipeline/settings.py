@@ -46,17 +46,21 @@ class Sources:
         types: (entity, concept) rows.
         subclass: (subclass, superclass) rows.
         labels: (id, label) rows for entities, relations or concepts.
+        betae: A folder in the BetaE benchmark layout, in place of `facts`, `valid` and `test`.
     """
 
-    facts: Tables
+    facts: Tables = ()
     valid: Tables = ()
     test: Tables = ()
     types: Tables = ()
     subclass: Tables = ()
     labels: Tables = ()
+    betae: storage.PathLike | None = None
 
     def __post_init__(self) -> None:
-        if not self.tables("facts"):
+        if self.betae and any(map(self.tables, ("facts", "valid", "test"))):
+            raise errors.InputError("A BetaE folder has its own facts; give no others with it.")
+        if not self.betae and not self.tables("facts"):
             raise errors.InputError("No facts were given.")
         if bool(self.tables("valid")) != bool(self.tables("test")):
             raise errors.InputError("Give both valid and test facts, or neither.")

@@ -129,7 +129,7 @@ def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> _Cells:
         rows, indexes = _split_quoted(table, lines, is_row, separator)
     else:
         wanted = ~hashed
-        wanted[hashed] = list(map(is_row, np.flatnonzero(hashed)))
+        wanted[hashed] = list(map(is_row, np.flatnonzero(hashed).tolist()))
         rows, indexes = pc.split_pattern(lines.filter(wanted), "\t"), np.flatnonzero(wanted)
     values = pc.utf8_trim_whitespace(rows.flatten())
     starts = rows.offsets.to_numpy()[:-1]

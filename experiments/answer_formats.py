@@ -6,7 +6,7 @@ import csv
 import json
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lqac_jobs import display
 
@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from lqac_jax import answering
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_CONCEPT_FIGURES = {
+    "score": ("Score", "#.3g"),
+    "coverage": ("Of answers", ".0%"),
+    "precision": ("Of concept", ".0%"),
+    "p_value": ("p", ".2g"),
+}
 
 
 def write_tables(answer: answering.Answer) -> None:
@@ -23,38 +29,68 @@ def write_tables(answer: answering.Answer) -> None:
         print(f"{display.printable(answer.error)}\n")
         return
     known = [entity for entity in answer.instances if entity.status != "predicted"]
-    predicted = answer.instances[len(known) :]
+    predicted = [entity for entity in answer.instances if entity.status == "predicted"]
     counts = {status: n for status, n in answer.counts.items() if n and status != "predicted"}
     if known:
         kinds = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-        title = f"Known answers: {len(known):,} of {sum(counts.values()):,} ({kinds})"
-        _table(title, "Entity", known, {"Status": [entity.status for entity in known]}, {})
+        _entity_table(f"Known answers: {len(known):,} of {sum(counts.values()):,} ({kinds})", known)
     else:
         print("No known answers.\n")
     if predicted:
-        title = f"Predicted answers: the best {len(predicted):,} of {answer.counts['predicted']:,}"
-        _table(title, "Entity", predicted, {}, {"Score": [row.score for row in predicted]})
+        total = answer.counts["predicted"]
+        _entity_table(f"Predicted answers: the best {len(predicted):,} of {total:,}", predicted)
     if answer.concepts:
-        scores = [concept.score for concept in answer.concepts]
-        _table("Concepts", "Concept", answer.concepts, {}, {"Score": scores})
+        _concept_table(answer.concepts)
     if answer.note:
         print(f"{answer.note}\n")
 
 
-def _table(
-    title: str,
-    kind: str,
-    rows: Sequence[answering.Instance | answering.ConceptAnswer],
-    words: dict[str, list[str]],
-    numbers: dict[str, list[float]],
-) -> None:
-    columns = {kind: [row.label for row in rows]}
-    if any(row.id != row.label for row in rows):
-        columns["Id"] = [row.id for row in rows]
-    columns |= words
+def _entity_table(title: str, entities: Sequence[answering.Instance]) -> None:
+    columns = _name_columns("Entity", entities)
+    if entities[0].status != "predicted":
+        columns["Status"] = [entity.status for entity in entities]
+    if any(entity.score < 1 for entity in entities):
+        columns["Score"] = [f"{entity.score:#.3g}" for entity in entities]
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    if entities[0].explanation is None:
+        display.table(title, list(columns), rows, left=len(columns))
+        return
+    lines = [
+        [*(row if position == 0 else [""] * len(row)), fact]
+        for row, entity in zip(rows, entities, strict=True)
+        for position, fact in enumerate(_reasons(entity) or [""])
+    ]
+    display.table(title, [*columns, "Because"], lines, left=len(columns) + 1)
+
+
+def _concept_table(concepts: Sequence[answering.ConceptAnswer]) -> None:
+    columns = _name_columns("Concept", concepts)
     left = len(columns)
-    columns |= {name: [f"{value:#.3g}" for value in own] for name, own in numbers.items()}
-    display.table(title, list(columns), zip(*columns.values(), strict=True), left=left)
+    for field, (name, style) in _CONCEPT_FIGURES.items():
+        if getattr(concepts[0], field) is not None:
+            columns[name] = [format(getattr(concept, field), style) for concept in concepts]
+    display.table("Concepts", list(columns), zip(*columns.values(), strict=True), left=left)
+
+
+def _name_columns(
+    kind: str, rows: Sequence[answering.Instance | answering.ConceptAnswer]
+) -> dict[str, list[str]]:
+    labels, ids = [row.label for row in rows], [row.id for row in rows]
+    return {kind: labels} if labels == ids else {kind: labels, "Id": ids}
+
+
+def _reasons(entity: answering.Instance) -> list[str]:
+    return [
+        f"{fact.text} ({fact.status}{'' if fact.score == 1 else f', {fact.score:#.3g}'})"
+        for fact in entity.explanation or ()
+    ]
+
+
+def _fields(row: answering.Instance | answering.ConceptAnswer) -> dict[str, Any]:
+    fields = {name: value for name, value in row._asdict().items() if value is not None}
+    if "explanation" in fields:
+        fields["explanation"] = [fact._asdict() for fact in fields["explanation"]]
+    return fields
 
 
 def write_json(answer: answering.Answer) -> None:
@@ -63,8 +99,8 @@ def write_json(answer: answering.Answer) -> None:
     if answer.error:
         line["error"] = answer.error
     else:
-        line["instances"] = [entity._asdict() for entity in answer.instances]
-        line["concepts"] = [concept._asdict() for concept in answer.concepts]
+        line["instances"] = list(map(_fields, answer.instances))
+        line["concepts"] = list(map(_fields, answer.concepts))
         line["counts"] = answer.counts
     if answer.note:
         line["note"] = answer.note
@@ -73,12 +109,15 @@ def write_json(answer: answering.Answer) -> None:
 
 def start_csv() -> Callable[[answering.Answer], None]:
     """Writes the header, and returns the function that writes an answer's rows."""
-    fields = ("query", "kind", "id", "label", "score", "status")
+    fields = ("query", "kind", "id", "label", "status", *_CONCEPT_FIGURES, "explanation")
     writer = csv.DictWriter(sys.stdout, fields, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
 
     def write(answer: answering.Answer) -> None:
-        rows = [{"kind": "instance", **entity._asdict()} for entity in answer.instances]
+        rows = [
+            {"kind": "instance", **entity._asdict(), "explanation": "; ".join(_reasons(entity))}
+            for entity in answer.instances
+        ]
         rows += [{"kind": "concept", **concept._asdict()} for concept in answer.concepts]
         if message := answer.error or answer.note:
             rows.append({"kind": "error" if answer.error else "note", "label": message})

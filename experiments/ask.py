@@ -1,6 +1,8 @@
 """Answers a question with entities, and with the concepts that describe them.
 
-Usage: lqac ask --run=RUN ('QUERY' | --queries=FILE)
+Usage: lqac ask --run=RUN ['QUERY' | --queries=FILE] [--explain]
+
+With no query it opens a prompt.
 
   Person                         the members of a concept
   {Paris, Rome}                  the entities named
@@ -11,6 +13,9 @@ Usage: lqac ask --run=RUN ('QUERY' | --queries=FILE)
 
 A name with spaces goes in single quotes: "member_of value 'European Union'".
 """
+
+import sys
+from collections.abc import Mapping
 
 from absl import flags
 
@@ -30,15 +35,26 @@ def define_flags(fv: flags.FlagValues) -> None:
     flags.DEFINE_list(
         "status", None, "List only these: stated, entailed, assumed, predicted.", flag_values=fv
     )
-    flags.DEFINE_float("min_score", 0, "List only answers that score this much.", flag_values=fv)
+    flags.DEFINE_float("min_score", 0, "List only entities that score this much.", flag_values=fv)
     flags.DEFINE_enum(
         "format", "table", list(answer_formats.WRITERS), "How to print.", flag_values=fv
+    )
+    flags.DEFINE_boolean("explain", False, "Show the facts behind each answer.", flag_values=fv)
+    flags.DEFINE_enum(
+        "concepts",
+        "summary",
+        ["summary", "paper"],
+        "Those that best describe the answers as a set, or the paper's ranking.",
+        flag_values=fv,
+    )
+    flags.DEFINE_string(
+        "background", None, "A query: summaries count only its known answers.", flag_values=fv
     )
 
 
 def run(fv: flags.FlagValues) -> int:
-    if (fv.query is None) == (fv.queries is None):
-        raise flags.Error("Give one query, or --queries=FILE")
+    if fv.query is not None and fv.queries is not None:
+        raise flags.Error("Give one query or --queries=FILE, not both")
     from lqac_data import text
     from lqac_jax import answering, runs
 
@@ -47,18 +63,33 @@ def run(fv: flags.FlagValues) -> int:
         statuses=fv.status or answering.STATUSES,
         min_score=fv.min_score,
         predicted_apart=fv.format == "table",
+        explain=fv.explain,
+        concepts=fv.concepts,
+        background=fv.background,
     )
-    if fv.queries is None:
-        questions = {"": fv.query}
-    else:
-        lines = text.read_queries(fv.queries).items()
-        questions = {f"{fv.queries}, line {number}: ": query for number, query in lines}
-    answers = answering.ask_many(runs.load_run(fv.run), questions.values(), selection)
-    write, failures = answer_formats.WRITERS[fv.format](), 0
-    for place, answer in zip(questions, answers, strict=True):
-        if place or not answer.error or fv.format != "table":
-            write(answer)
-        if answer.error:
-            display.say(f"lqac: {place}{answer.error}")
-            failures += 1
-    return min(failures, 1)
+    path = fv.queries
+    if fv.query is None and path is None and not sys.stdin.isatty():
+        path = "/dev/stdin"
+    lines = text.read_queries(path) if path is not None else {}
+    trained, write = runs.load_run(fv.run), answer_formats.WRITERS[fv.format]()
+
+    def respond(questions: Mapping[str, str]) -> int:
+        """Answers queries, each under the words that locate it. Returns the exit status."""
+        status, answers = 0, answering.ask_many(trained, questions.values(), selection)
+        for place, answer in zip(questions, answers, strict=True):
+            if place or not answer.error or fv.format != "table":
+                write(answer)
+            if answer.error:
+                display.say(f"lqac: {place}{answer.error}")
+                status = 1
+        return status
+
+    if lines:
+        return respond({f"{path}, line {number}: ": query for number, query in lines.items()})
+    if fv.query is not None:
+        return respond({"": fv.query})
+    from lqac_jobs import prompt
+
+    for query in prompt.questions(trained.data.knowledge.whole.names):
+        respond({"": query})
+    return 0

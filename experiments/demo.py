@@ -26,9 +26,7 @@ QUESTIONS = {
     ),
 }
 
-_PREPARATION = settings.Preparation(train_queries=2_000, eval_queries=100)
-_MODEL = models.Lqac(dim=64, learning_rate=0.01)
-_SCHEDULE = config.Schedule(max_steps=1_000, validate_every=500)
+_PREPARATION = settings.Preparation(train_queries=100, eval_queries=100)
 
 
 def define_flags(fv: flags.FlagValues) -> None:
@@ -41,8 +39,8 @@ def run(fv: flags.FlagValues) -> None:
     with contextlib.nullcontext(fv.out) if fv.out else tempfile.TemporaryDirectory() as folder:
         data, out = (str(pathlib.Path(folder, name)) for name in ("data", "run"))
         prepare.prepare(world.WORLD, data, _PREPARATION)
-        trained = train.train(data, out, _MODEL, _SCHEDULE)
-        selection = answering.Selection(top_k=5, predicted_apart=True)
+        trained = train.train(data, out, models.DEFAULT, config.Schedule())
+        selection = answering.Selection(top_k=4, predicted_apart=True, explain=True)
         for question, query in QUESTIONS.items():
             print(f"\n{question}")
             answer_formats.write_tables(answering.ask(trained, query, selection))

@@ -12,6 +12,23 @@ from absl import flags
 from lqac_jobs import display, setting_flags
 
 _COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
+_DIAGNOSTICS = {
+    "missing_facts": (
+        "Instance answers by how many facts they miss",
+        "Missing",
+        {"queries": "Queries", **_COLUMNS},
+    ),
+    "summaries": (
+        "F1 of the top concept over the best possible, for one hop",
+        "Answers",
+        {"queries": "Queries", "summary": "Summary", "traversal": "Traversal", "paper": "Paper's"},
+    ),
+    "calibration": (
+        "Predictions scored 0.1 or more",
+        "Queries",
+        {"predictions": "Predictions", "ece": "Calibration error", "recall": "Of missing answers"},
+    ),
+}
 
 
 def define_flags(fv: flags.FlagValues) -> None:
@@ -36,19 +53,30 @@ def run(fv: flags.FlagValues) -> None:
     else:
         for task in results["queries"]:
             _print_task(results, task)
+        for key, (title, first_column, columns) in _DIAGNOSTICS.items():
+            rows = [
+                [name, *(_cell(figures[field]) for field in columns)]
+                for name, figures in results.get(key, {}).items()
+            ]
+            if rows:
+                display.table(f"{title}, in %", [first_column, *columns.values()], rows, left=1)
+
+
+def _cell(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{100 * value:.1f}"
 
 
 def _print_task(results: Mapping[str, Any], task: str) -> None:
     if not results[task]:
-        print(f"No {results['split']} query has a {task} answer that is left to predict.\n")
+        print(f"No {results['split']} query has any {task} answer left to predict.\n")
         return
     controls, counts = results["controls"], results["queries"][task]
     rows = [
         [
             shape,
-            f"{counts[shape]:,}" if shape in counts else "",
-            *(f"{100 * metrics[name]:.1f}" for name in _COLUMNS),
-            *(f"{100 * control[task][shape]['mrr']:.1f}" for control in controls.values()),
+            _cell(counts[shape]) if shape in counts else "",
+            *(_cell(metrics[name]) for name in _COLUMNS),
+            *(_cell(control[task][shape]["mrr"]) for control in controls.values()),
         ]
         for shape, metrics in results[task].items()
     ]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lqac_jax import datasets
 
 _TABLES = {
-    "facts": "Tables of (head, relation, tail). Required.",
+    "facts": "Tables of (head, relation, tail).",
     "valid": "Facts to validate on. With --test, replaces the random split of the facts.",
     "test": "Facts to test on.",
     "types": "Tables of (entity, concept).",
@@ -49,6 +49,9 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
 def define_flags(fv: flags.FlagValues) -> None:
     for name, meaning in _TABLES.items():
         flags.DEFINE_multi_string(name, None, meaning, flag_values=fv)
+    flags.DEFINE_string(
+        "betae", None, "A BetaE benchmark folder, in place of --facts.", flag_values=fv
+    )
     setting_flags.define_path(fv, "out", "The folder to write.")
     setting_flags.define(fv, [settings.Preparation])
     for name, (meaning, _) in _OPTIONS.items():
@@ -60,7 +63,7 @@ def run(fv: flags.FlagValues) -> None:
         name: [path for value in fv[name].value or () for path in value.split(",") if path]
         for name in _TABLES
     }
-    if not paths["facts"]:
+    if not paths["facts"] and not fv.betae:
         raise flags.Error("--facts is required")
     options = _table_options(fv, [path for own in paths.values() for path in own])
     tables = {
@@ -68,7 +71,7 @@ def run(fv: flags.FlagValues) -> None:
         for name, own in paths.items()
     }
     config = settings.Preparation(**setting_flags.given(fv, settings.Preparation))
-    summarise(prepare(settings.Sources(**tables), fv.out, config))
+    summarise(prepare(settings.Sources(**tables, betae=fv.betae), fv.out, config))
 
 
 def prepare(sources: settings.Sources, out: str, config: settings.Preparation) -> datasets.Dataset:
@@ -84,7 +87,7 @@ def summarise(data: datasets.Dataset) -> None:
     counts = data.manifest["counts"]
     by_split = {"Facts": counts["facts"], "Types": counts["types"]}
     by_split["Queries"] = {
-        split: sum(shapes.values()) for split, shapes in data.manifest["queries"].items()
+        split: sum(data.manifest["queries"][split].values()) for split in counts["facts"]
     }
     display.table(
         f"{data.folder}: {counts['entities']:,} entities, {counts['relations']:,} relations, "

@@ -21,7 +21,7 @@ __getattr__, __all__ = lazy.exports(
             "Some",
             "entities",
         ],
-        "models": ["Lqac", "Popularity", "Traversal"],
+        "models": ["Lqac", "Popularity", "Propagation", "Traversal"],
         "parser": ["parse"],
         "runs": ["Run", "load_run"],
         "training": ["train"],

@@ -1,6 +1,5 @@
 """Answers a user's questions by name, from every fact that the user gave."""
 
-import collections
 import dataclasses
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -8,29 +7,46 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqac_jax import batching, errors, expressions, parser, queries, runs, traversal, vocabulary
+from lqac_jax import (
+    batching,
+    errors,
+    explanations,
+    expressions,
+    knowledge,
+    parser,
+    queries,
+    runs,
+    summaries,
+    traversal,
+)
 
 STATUSES = tuple(status.name.lower() for status in traversal.Status)[: traversal.Status.EXCLUDED]
 
 # Queries read ahead, so that those of one shape can be batched while answers keep their order.
 _WINDOW = 2_048
+# A summary ends at the first concept that scores less than this share of the best one's score.
+_WORTH_LISTING = 0.1
 
 
 class Instance(NamedTuple):
-    """An entity answer. `status` is one of `STATUSES`."""
+    """An entity answer. `status` is one of `STATUSES`; `explanation` is given on request."""
 
     id: str
     label: str
     score: float
     status: str
+    explanation: Sequence[explanations.Support] | None = None
 
 
 class ConceptAnswer(NamedTuple):
-    """A concept answer."""
+    """A concept answer. In a summary it has all the figures of `summaries.Description`."""
 
     id: str
     label: str
     score: float
+    coverage: float | None = None
+    precision: float | None = None
+    p_value: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,20 +77,31 @@ class Selection:
     Attributes:
         top_k: How many entities, and how many concepts. None for all.
         statuses: List only entities with these statuses.
-        min_score: List only answers that score at least this.
+        min_score: List only entities, and concepts of the paper's ranking, that score this much.
         predicted_apart: Allow `top_k` predicted entities beside `top_k` known ones.
+        explain: Give each entity the facts that support it.
+        concepts: "summary" for those that best describe the answers as a set, or "paper" for the
+            paper's ranking, in which one answer is enough.
+        background: A query whose known answers are the only entities that a summary counts.
     """
 
     top_k: int | None = 10
     statuses: Collection[str] = STATUSES
     min_score: float = 0.0
     predicted_apart: bool = False
+    explain: bool = False
+    concepts: str = "summary"
+    background: str | expressions.Expression | None = None
 
     def __post_init__(self) -> None:
         if self.top_k is not None and self.top_k < 1:
             raise errors.InputError(f"top_k must be at least 1, not {self.top_k}.")
         if not 0 <= self.min_score <= 1:
             raise errors.InputError(f"min_score must be between 0 and 1, not {self.min_score}.")
+        if self.concepts not in ("summary", "paper"):
+            raise errors.InputError(f"concepts must be summary or paper, not {self.concepts!r}.")
+        if self.concepts == "paper" and self.background is not None:
+            raise errors.InputError("A background applies to summaries, not the paper's ranking.")
         if not self.statuses or not set(self.statuses) <= set(STATUSES):
             raise errors.InputError(
                 f"status must be among {', '.join(STATUSES)}, not {list(self.statuses)}."
@@ -101,78 +128,120 @@ def ask_many(
     selection: Selection = Selection(),
 ) -> Iterator[Answer]:
     """Answers queries in order, in batches. A bad query gets an `Answer` with an `error`."""
+    answerer = _Answerer(run, run.data.knowledge.whole, selection, _summarizer(run, selection))
     remaining = iter(questions)
     size = _WINDOW if selection.top_k else 16
     while window := list(itertools.islice(remaining, size)):
-        yield from _answer_window(run, window, selection)
+        yield from answerer.window(window)
 
 
-def _answer_window(
-    run: runs.Run, window: Sequence[str | expressions.Expression], selection: Selection
-) -> list[Answer]:
+def _bind(query: str | expressions.Expression, kb: knowledge.KnowledgeBase) -> queries.Queries:
+    return queries.bind(parser.parse(query) if isinstance(query, str) else query, kb.names)
+
+
+def _summarizer(run: runs.Run, selection: Selection) -> summaries.Summarizer:
+    if selection.background is None:
+        return run.summarizer
     kb = run.data.knowledge.whole
-    answers: dict[int, Answer] = {}
-    by_shape = collections.defaultdict(dict)
-    for position, query in enumerate(window):
-        try:
-            bound = queries.bind(parser.parse(query) if isinstance(query, str) else query, kb.names)
-            by_shape[bound.shape][position] = bound
-        except errors.InputError as error:
-            answers[position] = Answer(str(query), error=str(error))
-    for group in by_shape.values():
-        positions, batch = list(group), queries.concatenate(list(group.values()))
-        for rows, count in batching.chunks(np.arange(len(batch)), kb):
-            texts = [str(window[positions[row]]) for row in rows[:count]]
-            found = _answer_batch(run, batch[rows], texts, selection)
-            answers.update(zip((positions[row] for row in rows[:count]), found, strict=True))
-    return [answers[position] for position in range(len(window))]
+    try:
+        (background,) = traversal.answers(kb, _bind(selection.background, kb)).toarray()
+    except errors.InputError as error:
+        raise errors.InputError(f"In the background: {error}") from None
+    if not background.any():
+        raise errors.InputError("The background has no known member.")
+    return summaries.Summarizer(kb, background)
 
 
-def _answer_batch(
-    run: runs.Run, batch: queries.Queries, texts: Sequence[str], selection: Selection
-) -> Iterator[Answer]:
-    """Answers the first `len(texts)` queries; the rest of the batch is padding."""
-    kb = run.data.knowledge.whole
-    has_types = len(kb.types) > 0
-    instance_scores = run.scorer.instances(batch)
-    concept_scores = run.scorer.concepts(batch) if has_types else np.empty((len(batch), 0))
-    statuses = traversal.statuses(kb, batch[: len(texts)])
-    note = None if has_types else "There are no concept answers because no entity has a type."
-    for text, status, by_entity, by_concept in zip(
-        texts, statuses, np.asarray(instance_scores), np.asarray(concept_scores), strict=False
-    ):
-        instances, counts = _instances(kb.names.entities, status, by_entity, selection)
-        is_satisfiable = (status != traversal.Status.EXCLUDED).any()
-        concepts = _concepts(kb.names.concepts, by_concept, selection) if is_satisfiable else []
-        yield Answer(text, instances, concepts, counts, note)
+@dataclasses.dataclass(frozen=True)
+class _Answerer:
+    run: runs.Run
+    kb: knowledge.KnowledgeBase
+    selection: Selection
+    summarizer: summaries.Summarizer
 
+    def window(self, questions: Sequence[str | expressions.Expression]) -> list[Answer]:
+        answers: dict[int, Answer] = {}
+        by_shape: dict[expressions.Expression, dict[int, queries.Queries]] = {}
+        for position, query in enumerate(questions):
+            try:
+                bound = _bind(query, self.kb)
+                by_shape.setdefault(bound.shape, {})[position] = bound
+            except errors.InputError as error:
+                answers[position] = Answer(str(query), error=str(error))
+        for group in by_shape.values():
+            positions, batch = list(group), queries.concatenate(list(group.values()))
+            for rows, count in batching.chunks(np.arange(len(batch)), self.kb):
+                own = [positions[row] for row in rows[:count]]
+                found = self._batch(batch[rows], [str(questions[position]) for position in own])
+                answers.update(zip(own, found, strict=True))
+        return [answers[position] for position in range(len(questions))]
 
-def _instances(
-    names: vocabulary.Names, statuses: np.ndarray, log_scores: np.ndarray, selection: Selection
-) -> tuple[list[Instance], dict[str, int]]:
-    is_predicted = statuses == traversal.Status.PREDICTED
-    scores = np.where(is_predicted, np.exp(log_scores, dtype=np.float64), 1.0)
-    is_wanted = np.array([status in selection.statuses for status in STATUSES] + [False])
-    passes = is_wanted[statuses] & (scores > 0) & (scores >= selection.min_score)
-    known = np.flatnonzero(passes & ~is_predicted)
-    known = known[np.argsort(statuses[known], kind="stable")][: selection.top_k]
-    predicted = _best(scores, passes & is_predicted, selection.top_k)
-    chosen = np.concatenate([known, predicted])
-    chosen = chosen if selection.predicted_apart else chosen[: selection.top_k]
-    instances = [
-        Instance(names.ids[i], names.labels[i], float(scores[i]), STATUSES[statuses[i]])
-        for i in chosen.tolist()
-    ]
-    counts = np.bincount(statuses[passes], minlength=len(STATUSES)).tolist()
-    return instances, dict(zip(STATUSES, counts, strict=True))
+    def _batch(self, batch: queries.Queries, texts: Sequence[str]) -> Iterator[Answer]:
+        """Answers the first `len(texts)` queries; the rest of the batch is padding."""
+        has_types, scorer = len(self.kb.types) > 0, self.run.scorer
+        note = None if has_types else "There are no concept answers because no entity has a type."
+        by_entity = np.asarray(scorer.instances(batch))
+        by_paper = has_types and self.selection.concepts == "paper"
+        by_concept = np.asarray(scorer.concepts(batch)) if by_paper else None
+        for row, statuses in enumerate(traversal.statuses(self.kb, batch[: len(texts)])):
+            scores = self._scores(statuses, by_entity[row])
+            instances, counts = self._instances(batch[row : row + 1], statuses, scores)
+            if not has_types or not scores.any():
+                concepts = []
+            elif by_concept is not None:
+                concepts = self._ranked_concepts(np.exp(by_concept[row], dtype=float))
+            else:
+                concepts = self._summary(scores, (statuses <= traversal.Status.ASSUMED).any())
+            yield Answer(texts[row], instances, concepts, counts, note)
 
+    def _scores(self, statuses: np.ndarray, log_scores: np.ndarray) -> np.ndarray:
+        """Only a calibrated model can say how far to doubt an assumed answer."""
+        is_calibrated = self.run.model.is_calibrated
+        scores = np.exp(log_scores, dtype=float)
+        scores[
+            statuses <= (traversal.Status.ENTAILED if is_calibrated else traversal.Status.ASSUMED)
+        ] = 1
+        scores[statuses == traversal.Status.EXCLUDED] = 0
+        return scores
 
-def _concepts(
-    names: vocabulary.Names, log_scores: np.ndarray, selection: Selection
-) -> list[ConceptAnswer]:
-    scores = np.exp(log_scores, dtype=np.float64)
-    chosen = _best(scores, (scores > 0) & (scores >= selection.min_score), selection.top_k)
-    return [ConceptAnswer(names.ids[i], names.labels[i], float(scores[i])) for i in chosen.tolist()]
+    def _instances(
+        self, query: queries.Queries, statuses: np.ndarray, scores: np.ndarray
+    ) -> tuple[list[Instance], dict[str, int]]:
+        selection, names = self.selection, self.kb.names.entities
+        is_wanted = np.array([status in selection.statuses for status in STATUSES] + [False])
+        is_predicted = statuses == traversal.Status.PREDICTED
+        passes = (
+            is_wanted[statuses] & (scores >= selection.min_score) & (~is_predicted | (scores > 0))
+        )
+        keys = scores + np.array([2, 1, 0, 0, 0])[statuses]  # Stated first, then entailed.
+        parts = [~is_predicted, is_predicted] if selection.predicted_apart else [passes]
+        chosen = np.concatenate([_best(keys, passes & part, selection.top_k) for part in parts])
+        instances = [
+            Instance(names.ids[i], names.labels[i], float(scores[i]), STATUSES[statuses[i]])
+            for i in chosen.tolist()
+        ]
+        if selection.explain and instances:
+            explain = explanations.explainer(self.run.scorer, self.kb, query)
+            instances = [
+                own._replace(explanation=explain(i))
+                for own, i in zip(instances, chosen, strict=True)
+            ]
+        counts = np.bincount(statuses[passes], minlength=len(STATUSES)).tolist()
+        return instances, dict(zip(STATUSES, counts, strict=True))
+
+    def _ranked_concepts(self, scores: np.ndarray) -> list[ConceptAnswer]:
+        names, allowed = self.kb.names.concepts, (scores > 0) & (scores >= self.selection.min_score)
+        chosen = _best(scores, allowed, self.selection.top_k).tolist()
+        return [ConceptAnswer(names.ids[i], names.labels[i], float(scores[i])) for i in chosen]
+
+    def _summary(self, scores: np.ndarray, has_known: bool) -> list[ConceptAnswer]:
+        names, concepts = self.kb.names.concepts, list[ConceptAnswer]()
+        found = self.summarizer.describe(scores, has_known)
+        for number, score, *figures in itertools.islice(found, self.selection.top_k):
+            if concepts and score < _WORTH_LISTING * concepts[0].score:
+                break
+            concepts.append(ConceptAnswer(names.ids[number], names.labels[number], score, *figures))
+        return concepts
 
 
 def _best(scores: np.ndarray, allowed: np.ndarray, count: int | None) -> np.ndarray:

@@ -8,11 +8,13 @@ from lqac_jax import knowledge, mesh
 from lqac_jax.kernels import tiling
 
 
-def chunks(rows: np.ndarray, kb: knowledge.KnowledgeBase) -> Iterator[tuple[np.ndarray, int]]:
+def chunks(
+    rows: np.ndarray, kb: knowledge.KnowledgeBase, *, most: int = 2**30
+) -> Iterator[tuple[np.ndarray, int]]:
     """Yields `rows` in pieces, each padded with its last row, and how many of each are real."""
     tiles = tiling.tiles()
     fitting = max(1, tiles.cells // max(kb.num_entities, kb.num_concepts))
-    largest = min(tiles.queries, 1 << (fitting.bit_length() - 1))
+    largest = min(most, tiles.queries, 1 << (fitting.bit_length() - 1))
     for start in range(0, len(rows), largest):
         piece = rows[start : start + largest]
         size = min(size for size in (1, 16, largest) if size >= len(piece))

@@ -55,6 +55,10 @@ class Schedule(Settings):
     seed: int = setting(0, "Seed for the first weights and the batches.", least=0, most=2**31 - 1)
     max_steps: int = setting(100_000, "Stop after this many steps.", least=1)
     max_minutes: float | None = setting(None, "Stop after this much training time.", least=0)
-    validate_every: int = setting(1_000, "Steps between validations and checkpoints.", least=1)
-    patience: int = setting(5, "Stop after this many validations without a gain.", least=1)
-    validation_queries: int = setting(128, "Queries of each shape in a validation.", least=1)
+    validate_every: int | None = setting(
+        None, "Steps between validations and checkpoints. By default the model chooses.", least=1
+    )
+    patience: int = setting(3, "Stop after this many validations without a gain.", least=1)
+    validation_queries: int | None = setting(
+        None, "Queries of each shape in a validation. By default the model chooses.", least=1
+    )

@@ -19,6 +19,11 @@ from lqac_jax import errors, knowledge, queries, storage, vocabulary
 FORMAT = storage.Format("lqac-data", 1, "lqac prepare")
 SPLITS = ("train", "valid", "test")
 TASKS = ("instance", "concept")
+# Each set of queries, with its split and whether it is natural. A benchmark query has a missing
+# answer; a natural one is drawn whether or not it has, as calibration needs.
+QUERY_SETS = {split: (split, False) for split in SPLITS} | {
+    f"{split}-natural": (split, True) for split in SPLITS[1:]
+}
 
 _NAME_TABLES = {"entities": "entity", "relations": "relation", "concepts": "concept"}
 _COLUMNS = {
@@ -26,6 +31,11 @@ _COLUMNS = {
     "types": ("entity", "concept", "split"),
     "subclass": ("sub", "super"),
 }
+
+
+def before(split: str) -> str:
+    """The split whose facts give the easy answers of "valid" or "test"."""
+    return SPLITS[SPLITS.index(split) - 1]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,10 +94,10 @@ class Dataset:
         whole = knowledge.KnowledgeBase(names, facts[:, :-1], types[:, :-1], hierarchy)
         return SplitKnowledge(whole, facts[:, -1], types[:, -1])
 
-    def shards(self, split: str) -> dict[str, Shard]:
-        """The queries of a split by shape, memory-mapped. Shapes with none are left out."""
-        counts = self.manifest["queries"][split]
-        return {shape: self._shard(split, shape) for shape in counts if counts[shape]}
+    def shards(self, query_set: str) -> dict[str, Shard]:
+        """One of `QUERY_SETS` by shape, memory-mapped. Shapes with none are left out."""
+        counts = self.manifest["queries"][query_set]
+        return {shape: self._shard(query_set, shape) for shape in counts if counts[shape]}
 
     def copy_for_run(self, folder: pathlib.Path) -> None:
         """Copies everything but the training queries."""
@@ -116,8 +126,8 @@ class Dataset:
         table = self._table(name)
         return np.stack([table[column].to_numpy() for column in _COLUMNS[name]], axis=1)
 
-    def _shard(self, split: str, shape: str) -> Shard:
-        with _reading(_shard_path(self.folder, split, shape)) as path:
+    def _shard(self, query_set: str, shape: str) -> Shard:
+        with _reading(_shard_path(self.folder, query_set, shape)) as path:
             table = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
         anchors, relations = (
             table[column].values.to_numpy().reshape(len(table), -1)
@@ -161,7 +171,7 @@ def write_knowledge(folder: pathlib.Path, split: SplitKnowledge) -> None:
         pq.write_table(table, folder / f"{name}.parquet")
 
 
-def write_shard(folder: pathlib.Path, split: str, shape: str, shard: Shard) -> None:
+def write_shard(folder: pathlib.Path, query_set: str, shape: str, shard: Shard) -> None:
     """Writes one uncompressed record batch, so that reading it back copies nothing."""
     columns = {
         name: pa.FixedSizeListArray.from_arrays(ids.astype(np.int32).ravel(), ids.shape[1])
@@ -172,7 +182,7 @@ def write_shard(folder: pathlib.Path, split: str, shape: str, shard: Shard) -> N
             columns[f"{part}_{task}s"] = pa.LargeListArray.from_arrays(
                 matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
             )
-    path = _shard_path(folder, split, shape)
+    path = _shard_path(folder, query_set, shape)
     path.parent.mkdir(parents=True, exist_ok=True)
     table = pa.record_batch(columns)
     with pa.ipc.new_file(str(path), table.schema) as writer:
@@ -188,8 +198,8 @@ def seal(folder: pathlib.Path, description: Mapping[str, Any]) -> None:
     storage.write_manifest(folder, FORMAT, {"fingerprint": digest.hexdigest(), **description})
 
 
-def _shard_path(folder: pathlib.Path, split: str, shape: str) -> pathlib.Path:
-    return folder / "queries" / split / f"{shape}.arrow"
+def _shard_path(folder: pathlib.Path, query_set: str, shape: str) -> pathlib.Path:
+    return folder / "queries" / query_set / f"{shape}.arrow"
 
 
 def _matrix(lists: pa.LargeListArray, width: int) -> sparse.csr_array:

@@ -1,22 +1,27 @@
-"""Filtered ranking of the hard answers to held-out queries (docs/evaluation.md)."""
+"""Measures a run on held-out queries and types, beside the controls (docs/evaluation.md)."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import collections
+from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
-from scipy import sparse
 
-from lqac_jax import batching, datasets, errors, kernels, knowledge, models, progress, queries, runs
+from lqac_jax import (
+    datasets,
+    diagnostics,
+    errors,
+    expressions,
+    knowledge,
+    models,
+    progress,
+    queries,
+    ranking,
+    runs,
+    traversal,
+)
 from lqac_jax.models import interface
 
-METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
-FAMILIES = {"positive": queries.POSITIVE_SHAPES, "negation": queries.NEGATION_SHAPES}
-
-# By task, then by shape or family, then by metric.
-Results = dict[str, dict[str, dict[str, float]]]
-
-_ranks = jax.jit(jax.vmap(kernels.filtered_ranks))
+_HELD_OUT = "held-out"
 
 
 def evaluate(
@@ -29,107 +34,86 @@ def evaluate(
     """Measures a run, and the controls, on its validation or test queries.
 
     Args:
-        run: What `train` or `load_run` returned. It sees the training facts only.
+        run: What `train` or `load_run` returned. It ranks knowing the training facts only.
         split: "valid" or "test".
         max_queries: Use only this many queries of each shape.
         report: Told of each finished batch.
 
     Returns:
-        `{"instance": {shape: {metric: value}}, "concept": ...}`, with the means under the keys
+        `{"instance": {shape: {metric: value}}, "concept": ..., "type": ...}`, with the means under
         "positive" and "negation"; the same for each control under "controls"; and under "queries"
         how many queries each figure rests on. A shape with no hard answer is left out.
+        "missing_facts", "summaries" and "calibration" are described in docs/evaluation.md.
     """
     if split not in datasets.SPLITS[1:]:
         raise errors.InputError(f"split must be valid or test, not {split!r}.")
-    shards, kb = run.data.shards(split), run.data.knowledge.up_to("train")
+    known, shards = run.data.knowledge, run.data.shards(split)
     if not shards:
         raise errors.InputError(f"{run.folder} has no {split} queries: too few facts are held out.")
-    scorers = {control.name: control.scorer({}, kb, run.devices) for control in models.CONTROLS}
-    scorers[run.model.name] = run.model.scorer(run.params, kb, run.devices)
-    results = {
-        name: measure(scorer, shards, kb, max_queries, _renamed(report, f"Evaluating {name}"))
-        for name, scorer in scorers.items()
-    }
+    kb, smaller, larger = (known.up_to(name) for name in ("train", datasets.before(split), split))
+    work = dict.fromkeys(datasets.TASKS, shards) | {"type": _type_shards(smaller, larger)}
     counts = {
-        task: {shape: len(rankable(shard, task, max_queries)) for shape, shard in shards.items()}
-        for task in datasets.TASKS
+        task: {name: len(ranking.rankable(shard, task, max_queries)) for name, shard in own.items()}
+        for task, own in work.items()
     }
-    return results[run.model.name] | {
+    by_missing: dict[int, list[np.ndarray]] = collections.defaultdict(list)
+
+    def measure(model: models.Model, params: interface.Params) -> dict[str, Any]:
+        scorer, done = model.scorer(params, kb, run.devices), 0
+        total = sum(sum(own.values()) for own in counts.values())
+
+        def observe(shape: str, rows: np.ndarray, ranks: np.ndarray) -> None:
+            nonlocal done
+            done += len(rows)
+            report(progress.Progress(f"Evaluating {model.name}", done, total))
+            if task == "instance" and model is run.model:
+                _split_by_missing(by_missing, shards[shape], rows, ranks, kb, larger)
+
+        results = {}
+        for task, own in work.items():
+            results[task] = ranking.measure(scorer, own, task, kb, max_queries, observe)
+        return results
+
+    controls = {control.name: measure(control, {}) for control in models.CONTROLS}
+    results = measure(run.model, run.params)
+    results["missing_facts"] = {
+        str(count): ranking.mean(np.concatenate(own)) | {"queries": sum(map(len, own))}
+        for count, own in sorted(by_missing.items())
+    }
+    results |= diagnostics.measure(run, split, max_queries, report)
+    return results | {
         "model": run.model.name,
         "split": split,
         "queries": counts,
-        "controls": {control.name: results[control.name] for control in models.CONTROLS},
+        "controls": controls,
     }
 
 
-def measure(
-    scorer: interface.Scorer,
-    shards: Mapping[str, datasets.Shard],
-    kb: knowledge.KnowledgeBase,
-    max_queries: int | None = None,
-    report: progress.Reporter = progress.ignore,
-) -> Results:
-    """The metrics of one scorer: means over hard answers, then queries, then shapes."""
-    work = {
-        (task, shape): rows
-        for task in datasets.TASKS
-        for shape, shard in shards.items()
-        if len(rows := rankable(shard, task, max_queries))
-    }
-    done, total = 0, sum(map(len, work.values()))
-    results: Results = {task: {} for task in datasets.TASKS}
-    for (task, shape), rows in work.items():
-        sums = np.zeros(len(METRICS))
-        for metrics in query_metrics(scorer, shards[shape], task, rows, kb):
-            sums += metrics.sum(axis=0)
-            done += len(metrics)
-            report(progress.Progress("Evaluating", done, total))
-        results[task][shape] = dict(zip(METRICS, (sums / len(rows)).tolist(), strict=True))
-    for by_shape in results.values():
-        for family, shapes in FAMILIES.items():
-            if present := [by_shape[shape] for shape in shapes if shape in by_shape]:
-                by_shape[family] = _mean(present)
-    return results
+def _type_shards(
+    smaller: knowledge.KnowledgeBase, larger: knowledge.KnowledgeBase
+) -> Mapping[str, datasets.Shard]:
+    """The entities that gain a type, each as a query whose answers are its types."""
+    gained = (larger.entailed_types > smaller.entailed_types).sorted_indices()
+    entities = np.flatnonzero(np.diff(gained.indptr)).astype(np.int32)
+    entities = np.random.default_rng(0).permutation(entities)
+    ids = entities[:, None]
+    batch = queries.Queries(expressions.entities("_"), ids, ids[:, :0], ids[:, :0])
+    answers = datasets.Answers(smaller.entailed_types[entities], gained[entities])
+    return {_HELD_OUT: datasets.Shard(batch, {"type": answers})}
 
 
-def rankable(shard: datasets.Shard, task: str, max_queries: int | None) -> np.ndarray:
-    """The queries with a hard answer, by how many: a batch takes as long as its longest."""
-    sizes = np.diff(shard.answers[task].hard.indptr)
-    rows = np.flatnonzero(sizes)[:max_queries]
-    return rows[np.argsort(sizes[rows], kind="stable")]
-
-
-def query_metrics(
-    scorer: interface.Scorer,
+def _split_by_missing(
+    by_missing: dict[int, list[np.ndarray]],
     shard: datasets.Shard,
-    task: str,
     rows: np.ndarray,
-    kb: knowledge.KnowledgeBase,
-) -> Iterator[np.ndarray]:
-    """Yields (queries, metrics) for the given rows of a shard, a batch at a time."""
-    score = scorer.instances if task == "instance" else scorer.concepts
-    for chunk, count in batching.chunks(rows, kb):
-        scores = score(shard.batch[chunk])
-        easy, hard = (matrix[chunk] for matrix in shard.answers[task])
-        ranks = np.asarray(_ranks(scores, _padded_lists(hard), (easy + hard).toarray()), float)
-        values = np.stack([1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10], axis=-1)
-        yield (values.sum(axis=1) / np.diff(hard.indptr)[:, None])[:count]
-
-
-def _padded_lists(sets: sparse.csr_array) -> np.ndarray:
-    sizes = np.diff(sets.indptr)
-    width = 128
-    while width < sizes.max():
-        width *= 8
-    lists = np.full((len(sizes), width), -1, np.int32)
-    lists[np.arange(width) < sizes[:, None]] = sets.indices
-    return lists
-
-
-def _mean(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    means = np.mean([[row[metric] for metric in METRICS] for row in rows], axis=0)
-    return dict(zip(METRICS, means.tolist(), strict=True))
-
-
-def _renamed(report: progress.Reporter, stage: str) -> progress.Reporter:
-    return lambda update: report(update._replace(stage=stage))
+    ranks: np.ndarray,
+    known: knowledge.KnowledgeBase,
+    larger: knowledge.KnowledgeBase,
+) -> None:
+    """Files each query's metrics under the number of facts that its answers are missing."""
+    missing = np.zeros(ranks.shape, int)
+    hard = shard.answers["instance"].hard[rows]
+    missing[np.isfinite(ranks)] = traversal.missing_facts(known, larger, shard.batch[rows], hard)
+    for count in np.unique(missing[np.isfinite(ranks)]).tolist():
+        own = np.where(missing == count, ranks, np.inf)
+        by_missing[count].append(ranking.query_metrics(own[np.isfinite(own).any(axis=1)]))

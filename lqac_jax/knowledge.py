@@ -7,7 +7,7 @@ import graphlib
 import numpy as np
 from scipy import sparse
 
-from lqac_jax import vocabulary
+from lqac_jax import ragged, vocabulary
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -38,7 +38,7 @@ class Hierarchy:
         """For each concept, a number that exactly its equivalents share."""
         from scipy.sparse import csgraph
 
-        graph = incidence(*self.rows.T, (self.num_concepts, self.num_concepts))
+        graph = incidence(self.rows[:, 0], self.rows[:, 1], (self.num_concepts,) * 2)
         return csgraph.connected_components(graph, connection="strong")[1]
 
     @functools.cached_property
@@ -74,28 +74,54 @@ class Edges:
     targets: sparse.csr_array
     num_directed: int
 
-    @property
+    @functools.cached_property
     def sources(self) -> np.ndarray:
         return (self.keys // self.num_directed).astype(np.int32)
 
-    @property
+    @functools.cached_property
     def relations(self) -> np.ndarray:
         return (self.keys % self.num_directed).astype(np.int32)
 
     @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of edges in each group, and a last 0 for group -1."""
+        return np.append(np.diff(self.targets.indptr), 0)
+
+    @functools.cached_property
+    def first_groups(self) -> np.ndarray:
+        """Entity `e` is the source of groups `first_groups[e]` up to `first_groups[e + 1]`."""
+        return np.searchsorted(self.sources, np.arange(self.targets.shape[1] + 1))
+
+    @functools.cached_property
     def degrees(self) -> sparse.csc_array:
         """(entities, directed relations): how many edges leave each entity under each."""
-        sizes = np.diff(self.targets.indptr).astype(np.float32)
         shape = (self.targets.shape[1], self.num_directed)
+        sizes = self.sizes[:-1].astype(np.float32)
         return sparse.csc_array((sizes, (self.sources, self.relations)), shape)
 
     def find(self, sources: np.ndarray, relations: np.ndarray) -> np.ndarray:
         """The group of each (source, relation), or -1 where it has no edge."""
-        wanted = sources.astype(np.int64) * self.num_directed + relations
-        if not len(self.keys):
-            return np.full(wanted.shape, -1)
-        groups = np.minimum(np.searchsorted(self.keys, wanted), len(self.keys) - 1)
-        return np.where(self.keys[groups] == wanted, groups, -1)
+        return ragged.locate(self.keys, sources.astype(np.int64) * self.num_directed + relations)
+
+    def follow(
+        self, groups: np.ndarray, most: int | np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each edge of the groups, up to `most` a group: its place in `groups`, and its end."""
+        sizes = self.sizes[groups] if most is None else np.minimum(self.sizes[groups], most)
+        owners, places = ragged.expand(self.targets.indptr[groups], sizes)
+        return owners, self.targets.indices[places]
+
+    def of_relation(self, relation: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sources and the ends of all edges of one directed relation."""
+        if relation not in self._by_relation:
+            groups = np.flatnonzero(self.relations == relation)
+            owners, ends = self.follow(groups)
+            self._by_relation[relation] = self.sources[groups][owners], ends
+        return self._by_relation[relation]
+
+    @functools.cached_property
+    def _by_relation(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        return {}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

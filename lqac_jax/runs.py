@@ -9,8 +9,9 @@ from typing import Any
 
 import filelock
 import jax
+import numpy as np
 
-from lqac_jax import checkpoints, config, datasets, errors, mesh, models, storage
+from lqac_jax import checkpoints, config, datasets, errors, mesh, models, storage, summaries
 from lqac_jax.models import interface
 
 FORMAT = storage.Format("lqac-run", 1, "lqac train")
@@ -43,6 +44,12 @@ class Run:
     def scorer(self) -> interface.Scorer:
         """Scores queries knowing every fact, the held-out ones too."""
         return self.model.scorer(self.params, self.data.knowledge.whole, self.devices)
+
+    @functools.cached_property
+    def summarizer(self) -> summaries.Summarizer:
+        """Describes sets of entities against the background of them all."""
+        kb = self.data.knowledge.whole
+        return summaries.Summarizer(kb, np.ones(kb.num_entities, bool))
 
 
 def load_run(folder: storage.PathLike, *, devices: jax.sharding.Mesh | None = None) -> Run:

@@ -17,11 +17,10 @@ from lqac_jax import (
     config,
     datasets,
     errors,
-    evaluation,
     mesh,
     models,
     progress,
-    queries,
+    ranking,
     runs,
     storage,
     updates,
@@ -99,8 +98,10 @@ def _fit(
     report: progress.Reporter,
 ) -> None:
     def initial() -> dict[str, updates.State | interface.Params]:
-        params = model.init(jax.random.key(schedule.seed), data.knowledge.whole)
-        return {"state": updates.State(params, objective.optimizer.init(params)), "best": params}
+        key = jax.random.key(schedule.seed)
+        params = objective.init(key)
+        state = updates.State(params, objective.optimizer.init(params))
+        return {"state": state, "best": model.init(key, data.knowledge.whole)}
 
     trees, history = checkpoints.restore(folder, jax.eval_shape(initial), devices) or (
         jax.jit(initial, out_shardings=mesh.replicated(devices))(),
@@ -110,22 +111,26 @@ def _fit(
         return
     done, spent = (history[-1].step, history[-1].seconds) if history else (0, 0.0)
     started, losses, note = time.monotonic() - spent, [], ""
-    validate = _validator(data, model, schedule, devices)
+    validate = _validator(data, model, objective.checks, schedule, devices)
+    publish = jax.jit(objective.publish, out_shardings=mesh.replicated(devices))
     with checkpoints.writer(folder) as manager:
         stream = steps(objective, trees["state"], devices, seed=schedule.seed, first=done)
         for number, (state, loss) in enumerate(stream, start=done + 1):
             losses.append(loss)
-            is_due = number % schedule.validate_every == 0
+            is_due = number % (schedule.validate_every or objective.checks.every) == 0
             is_due |= _is_past_limit(number, time.monotonic() - started, schedule)
             if not math.isfinite(loss) or (is_due and not _is_finite(state)):
                 raise _divergence(number, history)
             if is_due:
-                mrr, seconds = validate(state.params), time.monotonic() - started
+                params = jax.tree.map(jnp.copy, publish(state.params))
+                mrr, seconds = validate(params), time.monotonic() - started
                 history.append(checkpoints.Validation(number, seconds, float(np.mean(losses)), mrr))
-                if best_of(history) is history[-1]:
-                    trees["best"] = jax.tree.map(jnp.copy, state.params)
-                checkpoints.save(manager, {"state": state, "best": trees["best"]}, history)
-                losses, note = [], "".join(f", {task} MRR {mrr[task]:.3f}" for task in mrr)
+                best = params if best_of(history) is history[-1] else trees["best"]
+                if objective.finish and _is_finished(history, schedule):
+                    best = objective.finish(best, devices, report)
+                trees = {"state": state, "best": best}
+                checkpoints.save(manager, trees, history)
+                losses, note = [], "".join(f", {task} MRR {100 * mrr[task]:.1f}" for task in mrr)
             total = schedule.max_steps
             report(progress.Progress("Training", number, total, f"loss {loss:.4f}{note}"))
             if is_due and _is_finished(history, schedule):
@@ -135,19 +140,16 @@ def _fit(
 def _validator(
     data: datasets.Dataset,
     model: models.Model,
+    checks: interface.Checks,
     schedule: config.Schedule,
     devices: jax.sharding.Mesh,
 ) -> Callable[[interface.Params], Mapping[str, float]]:
-    kb = data.knowledge.up_to("train")
-    shards = {
-        shape: shard
-        for shape, shard in data.shards("valid").items()
-        if shape in queries.POSITIVE_SHAPES
-    }
+    kb, limit = data.knowledge.up_to("train"), schedule.validation_queries or checks.num_queries
+    shards = {name: shard for name, shard in data.shards("valid").items() if name in checks.shapes}
 
     def validate(params: interface.Params) -> Mapping[str, float]:
         scorer = model.scorer(params, kb, devices)
-        results = evaluation.measure(scorer, shards, kb, schedule.validation_queries)
+        results = {task: ranking.measure(scorer, shards, task, kb, limit) for task in checks.tasks}
         return {task: rows["positive"]["mrr"] for task, rows in results.items() if rows}
 
     return validate

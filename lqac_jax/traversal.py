@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,6 +40,18 @@ def statuses(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> np.ndarray:
         entailed.possible.dense(),
     ]
     return np.select(holds, np.arange(len(holds), dtype=np.int8), np.int8(Status.EXCLUDED))
+
+
+def missing_facts(
+    known: knowledge.KnowledgeBase,
+    larger: knowledge.KnowledgeBase,
+    batch: queries.Queries,
+    wanted: sparse.csr_array,
+) -> np.ndarray:
+    """For each answer in `wanted`, the fewest facts that it needs from `larger` beyond `known`."""
+    levels = queries.fold(batch.shape, _Levels(_Exact(known, batch), _Exact(larger, batch)))
+    rows = np.repeat(np.arange(len(batch)), np.diff(wanted.indptr))
+    return np.sum([~level.dense()[rows, wanted.indices] for level in levels], axis=0)
 
 
 class _Sets(NamedTuple):
@@ -128,3 +141,40 @@ class _OpenWorld:
 
     def _everything(self) -> _Sets:
         return self.exact.complement(self.exact.anchors(slice(0)))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Levels:
+    """Element `k` of a list holds the answers in `larger` that need at most `k` new facts."""
+
+    known: _Exact
+    larger: _Exact
+
+    def anchors(self, slots: slice) -> list[_Sets]:
+        return [self.larger.anchors(slots)]
+
+    def concept(self, slot: int) -> list[_Sets]:
+        return [self.known.concept(slot), self.larger.concept(slot)]
+
+    def hop(self, slot: int, source: list[_Sets]) -> list[_Sets]:
+        free = [self.known.hop(slot, level) for level in source]
+        paid = [self.larger.hop(slot, level) for level in source]
+        return [free[0], *map(self.known.union, zip(free[1:], paid, strict=False)), paid[-1]]
+
+    def intersection(self, operands: Sequence[list[_Sets]]) -> list[_Sets]:
+        def both(first: list[_Sets], second: list[_Sets]) -> list[_Sets]:
+            ways: list[list[_Sets]] = [[] for _ in range(len(first) + len(second) - 1)]
+            for (i, one), (j, other) in itertools.product(enumerate(first), enumerate(second)):
+                ways[i + j].append(self.known.intersection([one, other]))
+            return list(map(self.known.union, ways))
+
+        return functools.reduce(both, operands)
+
+    def union(self, operands: Sequence[list[_Sets]]) -> list[_Sets]:
+        return [
+            self.known.union([levels[min(k, len(levels) - 1)] for levels in operands])
+            for k in range(max(map(len, operands)))
+        ]
+
+    def complement(self, operand: list[_Sets]) -> list[_Sets]:
+        return [self.larger.complement(operand[-1])]

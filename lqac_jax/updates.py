@@ -36,9 +36,8 @@ def make_step(objective: interface.Objective, devices: jax.sharding.Mesh) -> Ste
 
 def place(batch: interface.Batch, devices: jax.sharding.Mesh) -> interface.Batch:
     """Spreads a batch over the devices. Padding repeats a sample, so it touches no other row."""
-    return interface.Batch(
-        mesh.split_rows(batch.rows, devices), mesh.split_rows(batch.weights, devices, fill=0)
-    )
+    rows, features = mesh.split_rows((batch.rows, batch.features), devices)
+    return interface.Batch(rows, mesh.split_rows(batch.weights, devices, fill=0), features)
 
 
 def _step(

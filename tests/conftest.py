@@ -46,6 +46,17 @@ def lqac_run(world, one_device, tmp_path_factory):
     )
 
 
+@pytest.fixture(scope="session")
+def default_run(world, one_device, tmp_path_factory):
+    return lqac_jax.train(
+        world,
+        tmp_path_factory.mktemp("default"),
+        model=lqac_jax.Propagation(dim=32, batch_size=256, negatives=128),
+        schedule=lqac_jax.Schedule(max_steps=150),
+        devices=one_device,
+    )
+
+
 @pytest.fixture
 def write(tmp_path):
     def to_file(name, content):

@@ -13,12 +13,12 @@ QUERIES = oracles.expressions(
 )
 
 
-@pytest.fixture(params=["lqac_run"])
+@pytest.fixture(params=["lqac_run", "default_run"])
 def run(request):
     return request.getfixturevalue(request.param)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(query=QUERIES)
 def test_any_expression_is_answered_with_all_known_answers(query, run):
     kb = run.data.knowledge.whole

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import lqac_jax
-from lqac_jax import datasets, evaluation, models, parse, queries
+from lqac_jax import datasets, models, parse, queries, ranking
 
 
 class Fixed:
@@ -34,7 +34,7 @@ def test_means_go_over_answers_then_queries_then_shapes():
         "2i": _shard("2i", *["...h.."] * 131),
         "2in": _shard("2in", "h....."),
     }
-    results = evaluation.measure(Fixed(), shards, oracles.make_kb([]))["instance"]
+    results = ranking.measure(Fixed(), shards, "instance", oracles.make_kb([]))
     assert results["1p"] == pytest.approx(
         {"mrr": (1 / 2 + (1 + 1 / 5) / 2) / 2, "hits@1": 0.25, "hits@3": 0.75, "hits@10": 1}
     )

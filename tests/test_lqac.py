@@ -8,7 +8,7 @@ import oracles
 import pytest
 
 from lqac_jax import Lqac, parse, queries
-from lqac_jax.models import lqac_objective
+from lqac_jax.models.lqac import objective as lqac_objective
 
 KB = oracles.make_kb([(0, 0, 1)], sizes=(40, 2, 7))
 

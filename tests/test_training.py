@@ -89,7 +89,9 @@ def test_a_changed_setting_or_other_data_is_named(world, unbroken):
     with pytest.raises(InputError, match="dim=8, not 16"):
         lqac_jax.train(world, unbroken.folder, model=dataclasses.replace(MODEL, dim=16))
     with pytest.raises(InputError, match="seed=0, not 3"):
-        lqac_jax.train(world, unbroken.folder, model=MODEL, schedule=Schedule(seed=3))
+        lqac_jax.train(
+            world, unbroken.folder, model=MODEL, schedule=dataclasses.replace(SCHEDULE, seed=3)
+        )
     other = dataclasses.replace(world, manifest={**world.manifest, "fingerprint": "0"})
     with pytest.raises(InputError, match="other data"):
         lqac_jax.train(other, unbroken.folder, model=MODEL, schedule=SCHEDULE)

@@ -2,8 +2,9 @@ import numpy as np
 import oracles
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from lqac_jax import parse, queries, traversal
+from lqac_jax import expressions, parse, queries, traversal
 from lqac_jax.traversal import Status
 
 
@@ -54,3 +55,33 @@ def test_hand_worked_statuses(text, expected):
 def test_a_deep_hierarchy_is_closed():
     kb = oracles.make_kb([], [(0, 0)], [(i, i + 1) for i in range(2_999)], sizes=(1, 1, 3_000))
     assert kb.entailed_types.nnz == 3_000
+
+
+def _costs(node, facts, new_facts, larger):
+    """The fewest new facts behind each answer, by the definitions."""
+    if isinstance(node, expressions.OneOf | expressions.Not):
+        return dict.fromkeys(larger.answers(node), 0)
+    parts = [_costs(child, facts, new_facts, larger) for child in node.children]
+    if isinstance(node, expressions.And):
+        return {e: sum(part[e] for part in parts) for e in set.intersection(*map(set, parts))}
+    if isinstance(node, expressions.Or):
+        options = [item for part in parts for item in part.items()]
+    else:
+        edges = [(h, t, (h, r, t) not in facts) for h, r, t in facts | new_facts if r == 0]
+        options = [(t, parts[0][h] + is_new) for h, t, is_new in edges if h in parts[0]]
+    return dict(sorted(options, reverse=True))
+
+
+@given(oracles.FACTS, oracles.FACTS, st.sampled_from(list(queries.SHAPES.values())), st.data())
+def test_missing_facts_are_the_fewest_needed(facts, new_facts, shape, data):
+    known, larger = oracles.make_kb(facts), oracles.make_kb(facts | new_facts)
+    num_anchors, num_hops, _ = queries.slot_counts(shape)
+    anchors = np.int32([[data.draw(oracles.ENTITY) for _ in range(num_anchors)]])
+    batch = queries.Queries(shape, anchors, np.zeros((1, num_hops), np.int32), anchors[:, :0])
+    wanted = traversal.answers(larger, batch)
+    found = dict(
+        zip(wanted.indices, traversal.missing_facts(known, larger, batch, wanted), strict=True)
+    )
+    assert found == _costs(
+        oracles.named(batch, 0, known.names), facts, new_facts, oracles.Sets(larger)
+    )

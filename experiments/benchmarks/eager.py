@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from lqac_jax import knowledge, models
-from lqac_jax.models import interface, lqac_objective
+from lqac_jax.models import interface
+from lqac_jax.models.lqac import objective
 
 
 class Eager(torch.nn.Module):
@@ -65,9 +66,7 @@ class Eager(torch.nn.Module):
     def _members(self, generators: torch.Tensor) -> torch.Tensor:
         return torch.sigmoid(generators @ self.entities.detach().T)
 
-    def _scores(
-        self, group: lqac_objective.Group, rows: Mapping[str, torch.Tensor]
-    ) -> torch.Tensor:
+    def _scores(self, group: objective.Group, rows: Mapping[str, torch.Tensor]) -> torch.Tensor:
         if group.task == "subsumption":
             return self.inclusion(torch.cat([rows["left"], rows["right"]], dim=-1))[..., 0]
         if group.task == "instantiation":

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from absl import app, flags
 
-from lqac_jax import datasets, evaluation, mesh, models, queries, training, updates
+from lqac_jax import datasets, mesh, models, queries, ranking, training, updates
 from lqac_jax.models import interface
 from lqac_jobs import display
 
@@ -69,6 +69,9 @@ def eager_pytorch(data: datasets.Dataset, config: models.Lqac) -> dict[str, Work
         def concepts(self, batch: queries.Queries) -> np.ndarray:
             return model.concept_scores(batch.anchors, batch.relations).numpy()
 
+        def types(self, batch: queries.Queries) -> np.ndarray:
+            return (model.entities[batch.anchors[:, 0]] @ model.concepts.T).detach().numpy()
+
     return {_TRAINING: train, **_rankings(Scorer(), data, 16)}
 
 
@@ -76,10 +79,10 @@ def _rankings(scorer: interface.Scorer, data: datasets.Dataset, count: int) -> d
     shards, kb = data.shards("test"), data.knowledge.up_to("train")
 
     def work(shape: str, task: str) -> Work:
-        rows = evaluation.rankable(shards[shape], task, count)
+        rows = ranking.rankable(shards[shape], task, count)
 
         def rank() -> int:
-            return sum(map(len, evaluation.query_metrics(scorer, shards[shape], task, rows, kb)))
+            return sum(len(own) for own, _ in ranking.ranks(scorer, shards[shape], task, rows, kb))
 
         return rank
 

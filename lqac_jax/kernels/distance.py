@@ -22,7 +22,7 @@ def l1_scores(
     if jnp.shape(query) != jnp.shape(entities)[1:]:
         raise ValueError(f"Dimensions differ: {jnp.shape(query)} and {jnp.shape(entities)}.")
     distances = functools.partial(tiling.sum_over_features, _gap, jnp.asarray(query))
-    return margin - tiling.map_tiles(distances, entities, tiling.tiles().candidates)
+    return jnp.subtract(margin, tiling.map_tiles(distances, entities, tiling.tiles().candidates))
 
 
 def _gap(x: Array, y: Array) -> Array:

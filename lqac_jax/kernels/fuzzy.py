@@ -45,7 +45,7 @@ class Logic(NamedTuple):
 
 def _probabilistic_sum(x: ArrayLike, y: ArrayLike) -> Array:
     # Not 1 - (1 - x)(1 - y), which rounds degrees below 1e-7 to 0.
-    return x + y * negation(x)
+    return jnp.add(x, y * negation(x))
 
 
 def _bounded_difference(x: ArrayLike, y: ArrayLike) -> Array:

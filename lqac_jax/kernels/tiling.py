@@ -1,5 +1,6 @@
-"""Sums over the features of (query, candidate) pairs, tiled for the hardware in use."""
+"""Sums and searches over all candidates, tiled for the hardware in use."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,12 +15,14 @@ class Tiles(NamedTuple):
     Attributes:
         candidates: Rows of a table scored together.
         features: Terms added to the running totals in one pass; 0 leaves the sum to XLA.
+        pairs: (source, relation) pairs whose edges are predicted together.
         queries: Queries in a batch, at most.
         cells: Elements in the largest array that a batch may need.
     """
 
     candidates: int
     features: int
+    pairs: int
     queries: int
     cells: int
 
@@ -27,8 +30,8 @@ class Tiles(NamedTuple):
 def tiles() -> Tiles:
     """The sizes for the default backend. This is the only place where they are chosen."""
     if jax.default_backend() == "cpu":
-        return Tiles(candidates=512, features=16, queries=128, cells=2**23)
-    return Tiles(candidates=2**16, features=0, queries=1024, cells=2**28)
+        return Tiles(candidates=512, features=16, pairs=32, queries=128, cells=2**23)
+    return Tiles(candidates=2**16, features=0, pairs=512, queries=1024, cells=2**28)
 
 
 def map_tiles(
@@ -68,3 +71,16 @@ def sum_over_features(
 
     zeros = jnp.zeros(len(candidates), jnp.result_type(query, candidates))
     return jax.lax.scan(add_block, zeros, (query_blocks, blocks))[0]
+
+
+def top_k(scores: Float[Array, " size"], count: int) -> tuple[Array, Array]:
+    """`jax.lax.top_k`, but for the order of ties. Only the best columns of a fold are searched."""
+    height = 16
+    if len(scores) % height or len(scores) < 4 * height * count:
+        best, places = jax.lax.top_k(scores, count)
+        return best, places
+    width = len(scores) // height
+    _, columns = jax.lax.top_k(functools.reduce(jnp.maximum, scores.reshape(height, width)), count)
+    places = (columns[None] + width * jnp.arange(height)[:, None]).ravel()
+    best, chosen = jax.lax.top_k(scores[places], count)
+    return best, places[chosen]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
-from lqac_jax import config
+from lqac_jax import config, errors
 
 if TYPE_CHECKING:
     import jax
@@ -19,9 +19,11 @@ class Model(config.Settings):
     """A model's settings, and the way to its code. By default there is nothing to learn."""
 
     name: ClassVar[str]
+    # Whether an instance score is the probability of being an answer, the known ones' too.
+    is_calibrated: ClassVar[bool] = False
 
     def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
-        """The parameters before training."""
+        """The parameters that a scorer takes, before training."""
         return {}
 
     def objective(self, data: datasets.Dataset) -> interface.Objective | None:
@@ -33,6 +35,48 @@ class Model(config.Settings):
     ) -> interface.Scorer:
         """Scores queries, knowing nothing but `params` and `kb`."""
         raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Propagation(Model):
+    """Moves fuzzy sets along known and predicted edges."""
+
+    name = "propagation"
+    is_calibrated = True
+
+    dim: int = config.setting(256, "Numbers in an embedding.", least=2, most=8_192)
+    batch_size: int = config.setting(512, "Samples in a step.", least=16, most=2**20)
+    learning_rate: float = config.setting(0.2, "The optimiser's step size.", least=0)
+    negatives: int = config.setting(512, "Negative samples for each positive.", least=2, most=2**16)
+    regularization: float = config.setting(0.05, "The weight of the N3 penalty.", least=0)
+    members: int = config.setting(
+        8,
+        "How many members of a set have their missing edges predicted in a hop.",
+        least=1,
+        most=256,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dim % 2:
+            raise errors.InputError(f"dim must be even, not {self.dim}.")
+
+    def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
+        from lqac_jax.models.propagation import scorer
+
+        return scorer.init(self, kb)
+
+    def objective(self, data: datasets.Dataset) -> interface.Objective:
+        from lqac_jax.models.propagation import objective
+
+        return objective.build(self, data)
+
+    def scorer(
+        self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
+    ) -> interface.Scorer:
+        from lqac_jax.models.propagation import scorer
+
+        return scorer.Scorer(self, params, kb, mesh)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,21 +107,21 @@ class Lqac(Model):
     instantiation_loss: bool = config.setting(True, "Learn from the type rows.")
 
     def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
-        from lqac_jax.models import lqac
+        from lqac_jax.models.lqac import operators
 
-        return lqac.init(self, key, kb)
+        return operators.init(self, key, kb)
 
     def objective(self, data: datasets.Dataset) -> interface.Objective:
-        from lqac_jax.models import lqac_objective
+        from lqac_jax.models.lqac import objective
 
-        return lqac_objective.build(self, data)
+        return objective.build(self, data)
 
     def scorer(
         self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
     ) -> interface.Scorer:
-        from lqac_jax.models import lqac_scorer
+        from lqac_jax.models.lqac import scorer
 
-        return lqac_scorer.Scorer(self, params, kb, mesh)
+        return scorer.Scorer(self, params, kb, mesh)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -108,6 +152,8 @@ class Traversal(Model):
         return controls.TraversalScorer(kb)
 
 
-MODELS: dict[str, type[Model]] = {model.name: model for model in (Lqac, Popularity, Traversal)}
+MODELS: dict[str, type[Model]] = {
+    model.name: model for model in (Propagation, Lqac, Popularity, Traversal)
+}
 CONTROLS = (Popularity(), Traversal())
-DEFAULT = Lqac()
+DEFAULT = Propagation()

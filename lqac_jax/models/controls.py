@@ -25,6 +25,8 @@ class TraversalScorer:
         found = traversal.answers(self.kb, batch).astype(np.float32)
         return _log_shares(found @ self.kb.entailed_types, found.sum(axis=1))
 
+    types = concepts
+
 
 @dataclasses.dataclass(frozen=True)
 class PopularityScorer:
@@ -42,6 +44,11 @@ class PopularityScorer:
     def concepts(self, batch: queries.Queries) -> np.ndarray:
         weights = self._weights(batch)
         return _log_shares(weights @ self._concept_arrivals, weights.sum(axis=1))
+
+    def types(self, batch: queries.Queries) -> np.ndarray:
+        sizes = self.kb.entailed_members.sum(axis=1)[None]
+        shares = _log_shares(sparse.csr_array(sizes), np.array([self.kb.num_entities]))
+        return shares.repeat(len(batch), axis=0)
 
     def _weights(self, batch: queries.Queries) -> sparse.csr_array:
         """(batch, directed relations): how many of the query's branches end in each."""

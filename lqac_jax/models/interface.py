@@ -1,13 +1,17 @@
 """What the trainer, the evaluator and `ask` need from a model."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-import optax
 
-from lqac_jax import queries
+from lqac_jax import progress, queries
+
+if TYPE_CHECKING:
+    import optax
 
 Params = dict[str, Any]
 Scores = jax.Array | np.ndarray
@@ -20,7 +24,10 @@ class Scorer(Protocol):
         """(batch, entities)."""
 
     def concepts(self, batch: queries.Queries) -> Scores:
-        """(batch, concepts)."""
+        """(batch, concepts): the paper's ranking, in which one answer is enough for a concept."""
+
+    def types(self, batch: queries.Queries) -> Scores:
+        """(batch, concepts): the types of each query's first anchor."""
 
 
 class Batch(NamedTuple):
@@ -29,22 +36,45 @@ class Batch(NamedTuple):
     Attributes:
         rows: For each embedding table, by its key in the parameters, a tree of row numbers.
         weights: A tree of the samples' weights in the loss. Padding gets 0.
+        features: A tree of anything else that the loss needs.
     """
 
     rows: Mapping[str, Any]
     weights: Any
+    features: Any = None
+
+
+class Checks(NamedTuple):
+    """What a validation ranks, and how often unless the schedule says otherwise."""
+
+    every: int
+    num_queries: int
+    shapes: Collection[str]
+    tasks: Collection[str]
+
+
+def _unchanged(params: Params) -> Params:
+    return params
 
 
 class Objective(NamedTuple):
     """How a model learns.
 
     Attributes:
+        init: Makes the parameters that are trained, from a random key.
         draw: Samples a batch on the host, always of the same shapes.
         loss: Takes the parameters, and the batch with each row number replaced by that row.
             Tables learn through the batch alone: in the parameters they are constants.
         optimizer: It sees only the table rows that the batch touches.
+        checks: How training is validated.
+        publish: Turns trained parameters into those of `Model.init`, which a scorer takes.
+        finish: Fits what is left to fit on validation, once, for the best published parameters.
     """
 
+    init: Callable[[jax.Array], Params]
     draw: Callable[[np.random.Generator], Batch]
     loss: Callable[[Params, Batch], jax.Array]
     optimizer: optax.GradientTransformation
+    checks: Checks
+    publish: Callable[[Params], Params] = _unchanged
+    finish: Callable[[Params, jax.sharding.Mesh, progress.Reporter], Params] | None = None

@@ -114,8 +114,8 @@ class _PushDown:
 def branches(query: Formula) -> list[tuple[Atom, ...]] | None:
     """The query as a union of intersections of single chains, or None if it has no such form."""
     if isinstance(query, Atom):
-        singles = [(query._replace(starts=range(slot, slot + 1)),) for slot in query.starts]
-        return singles if query.is_chain else None
+        singles = (query._replace(starts=range(slot, slot + 1)) for slot in query.starts)
+        return [(atom,) for atom in singles] if query.is_chain else None
     parts = [part for part in map(branches, query.operands) if part]
     if query.operator == "not" or len(parts) < len(query.operands):
         return None

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 
 from lqac_jax import kernels, knowledge, mesh, models, queries
 from lqac_jax.kernels import fuzzy, tiling
-from lqac_jax.models import interface, lqac
+from lqac_jax.models import interface
+from lqac_jax.models.lqac import operators
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,9 +27,9 @@ class Scorer:
     devices: jax.sharding.Mesh
 
     def instances(self, batch: queries.Queries) -> jax.Array:
-        query, (anchors, vectors) = lqac.formula(batch.shape), self._look_up(batch)
-        if branches := lqac.branches(query):
-            points = (lqac.embedding(self.params, branch, vectors) for branch in branches)
+        query, (anchors, vectors) = operators.formula(batch.shape), self._look_up(batch)
+        if branches := operators.branches(query):
+            points = (operators.embedding(self.params, branch, vectors) for branch in branches)
             scores = functools.reduce(jnp.maximum, map(self._closeness, points))  # Equation 17.
         else:
             by_distance = self.config.instance_sets == "distance"
@@ -37,14 +38,18 @@ class Scorer:
         return _log_shares(scores)[: len(batch)]
 
     def concepts(self, batch: queries.Queries) -> jax.Array:
-        query, (anchors, vectors) = lqac.formula(batch.shape), self._look_up(batch)
-        if lqac.uses_dot_product(self.config, query):
-            branches = lqac.branches(query) or ()
-            points = (lqac.embedding(self.params, branch, vectors) for branch in branches)
+        query, (anchors, vectors) = operators.formula(batch.shape), self._look_up(batch)
+        if operators.uses_dot_product(self.config, query):
+            branches = operators.branches(query) or ()
+            points = (operators.embedding(self.params, branch, vectors) for branch in branches)
             products = (jnp.inner(point, self._concepts) for point in points)
             return _log_shares(functools.reduce(jnp.maximum, products))[: len(batch)]
         sets = self._fuzzy_set(query, anchors, vectors, self._dot_set)
         return _log_overlaps(sets, self._concepts, self._entities, self.config.norm)[: len(batch)]
+
+    def types(self, batch: queries.Queries) -> jax.Array:
+        entities = self._look_up(batch)[1].entities[:, 0]
+        return jax.nn.log_sigmoid(jnp.inner(entities, self._concepts))[: len(batch)]  # Equation 19.
 
     @functools.cached_property
     def _entities(self) -> jax.Array:
@@ -54,10 +59,10 @@ class Scorer:
     def _concepts(self) -> jax.Array:
         return self.params["concepts"][: self.kb.num_concepts]
 
-    def _look_up(self, batch: queries.Queries) -> tuple[jax.Array, lqac.Vectors]:
+    def _look_up(self, batch: queries.Queries) -> tuple[jax.Array, operators.Vectors]:
         ids = mesh.split_rows((batch.anchors, batch.relations, batch.concepts), self.devices)
-        tables = (self.params[name] for name in lqac.Vectors._fields)
-        return ids[0], lqac.Vectors(*map(_rows, tables, ids))
+        tables = (self.params[name] for name in operators.Vectors._fields)
+        return jnp.asarray(ids[0]), operators.Vectors(*map(_rows, tables, ids))
 
     def _closeness(self, points: jax.Array) -> jax.Array:
         return _l1_scores(points, self._entities, self.config.margin)
@@ -70,22 +75,22 @@ class Scorer:
 
     def _fuzzy_set(
         self,
-        query: lqac.Formula,
+        query: operators.Formula,
         anchors: jax.Array,
-        vectors: lqac.Vectors,
+        vectors: operators.Vectors,
         chain_set: Callable[[jax.Array], jax.Array],
     ) -> jax.Array:
         logic = fuzzy.LOGICS[self.config.t_norm]
 
-        def atom_set(atom: lqac.Atom) -> jax.Array:
+        def atom_set(atom: operators.Atom) -> jax.Array:
             if atom.table == "entities" and not atom.is_chain:  # Named entities are a crisp set.
                 named = anchors[:, atom.starts.start : atom.starts.stop]
                 return _indicators(named, self.kb.num_entities)
             to_set = chain_set if atom.is_chain else self._dot_set
-            each = jnp.moveaxis(lqac.generators(atom, vectors), 1, 0)
+            each = jnp.moveaxis(operators.generators(atom, vectors), 1, 0)
             return functools.reduce(logic.t_conorm, map(to_set, each))
 
-        return lqac.FuzzySets(logic, atom_set).of(query)
+        return operators.FuzzySets(logic, atom_set).of(query)
 
 
 _memberships = jax.jit(kernels.memberships)

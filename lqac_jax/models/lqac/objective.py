@@ -15,9 +15,10 @@ import numpy as np
 import optax
 from scipy import sparse
 
-from lqac_jax import datasets, kernels, knowledge, models, negatives, queries
+from lqac_jax import datasets, kernels, models, negatives, queries
 from lqac_jax.kernels import fuzzy
-from lqac_jax.models import interface, lqac
+from lqac_jax.models import interface
+from lqac_jax.models.lqac import operators
 
 _ANSWER_TABLES = {"instance": "entities", "concept": "concepts"}
 
@@ -55,9 +56,13 @@ def build(config: models.Lqac, data: datasets.Dataset) -> interface.Objective:
             weights[group] = is_real * np.float32(share)
         return interface.Batch(dict(rows), weights)
 
-    num_entities = data.knowledge.whole.num_entities
+    kb = data.knowledge.whole
     return interface.Objective(
-        draw, functools.partial(loss, config, num_entities), optax.adam(config.learning_rate)
+        init=lambda key: operators.init(config, key, kb),
+        draw=draw,
+        loss=functools.partial(loss, config, kb.num_entities),
+        optimizer=optax.adam(config.learning_rate),
+        checks=interface.Checks(1_000, 128, queries.POSITIVE_SHAPES, datasets.TASKS),
     )
 
 
@@ -80,16 +85,16 @@ def loss(
     return jnp.stack(terms).sum()
 
 
-def _formula(group: Group) -> lqac.Formula:
-    return lqac.formula(queries.SHAPES[group.shape])
+def _formula(group: Group) -> operators.Formula:
+    return operators.formula(queries.SHAPES[group.shape])
 
 
 def _uses_divergence(config: models.Lqac, group: Group) -> bool:
-    return group.task == "concept" and not lqac.uses_dot_product(config, _formula(group))
+    return group.task == "concept" and not operators.uses_dot_product(config, _formula(group))
 
 
-def _branch(group: Group) -> tuple[lqac.Atom, ...]:
-    (only,) = lqac.branches(_formula(group)) or ()  # No training shape has a union.
+def _branch(group: Group) -> tuple[operators.Atom, ...]:
+    (only,) = operators.branches(_formula(group)) or []  # No training shape has a union.
     return only
 
 
@@ -97,11 +102,11 @@ def _pointwise_scores(
     config: models.Lqac, params: interface.Params, group: Group, rows: Mapping[str, jax.Array]
 ) -> jax.Array:
     if group.task == "subsumption":
-        return lqac.subsumption(params, rows["left"], rows["right"])
+        return operators.subsumption(params, rows["left"], rows["right"])
     if group.task == "instantiation":  # The logit of equation 19: sigmoids differ by 1 at most.
         return (rows["left"] * rows["right"]).sum(axis=-1)
-    vectors = lqac.Vectors(rows["anchors"], rows["relations"])
-    point = lqac.embedding(params, _branch(group), vectors)
+    vectors = operators.Vectors(rows["anchors"], rows["relations"])
+    point = operators.embedding(params, _branch(group), vectors)
     if group.task == "concept":
         return (point[:, None] * rows["candidates"]).sum(axis=-1)
     return config.margin - jnp.abs(point[:, None] - rows["candidates"]).sum(axis=-1)
@@ -118,15 +123,15 @@ def _divergence_scores(
         return {}
     generators = {}
     for group, rows in groups.items():
-        vectors = lqac.Vectors(rows["anchors"], rows["relations"])
-        atoms = [lqac.generators(atom, vectors)[:, 0] for atom in _branch(group)]
+        vectors = operators.Vectors(rows["anchors"], rows["relations"])
+        atoms = [operators.generators(atom, vectors)[:, 0] for atom in _branch(group)]
         generators[group] = atoms, rows["candidates"][:, 0], rows["candidates"][0, 1:]
     leaves, structure = jax.tree.flatten(generators)
     # The sigmoids of equations 6 and 8 follow the split: XLA does not vectorise the other order.
     ends = np.cumsum([len(leaf) for leaf in leaves])
     logits = jnp.split(jnp.inner(jnp.concatenate(leaves), entities), ends[:-1])
     is_entity = np.arange(len(entities))[None] < num_entities
-    sets = structure.unflatten([jax.nn.sigmoid(part) * is_entity for part in logits])
+    sets = jax.tree.unflatten(structure, [jax.nn.sigmoid(part) * is_entity for part in logits])
     divergence = functools.partial(kernels.jensen_shannon, p=config.norm)
     scores = {}
     for group, (atoms, positives, shared) in sets.items():
@@ -186,7 +191,7 @@ def _query_source(config: models.Lqac, shard: datasets.Shard, group: Group) -> _
 
 def _pair_source(pairs: np.ndarray, true: sparse.csr_array, tables: tuple[str, str]) -> _Source:
     """Draws (left, right) rows. Half the negatives change each side, to a pair not in `true`."""
-    true_by_right = knowledge.incidence(*true.nonzero()[::-1], true.shape[::-1])
+    true_by_right = true.T.tocsr()
 
     def draw(count: int, num_negatives: int, rng: np.random.Generator) -> _Drawn:
         chosen = pairs[rng.integers(len(pairs), size=count)]

@@ -1,0 +1,103 @@
+"""Measures what `ask` shows: whether its scores are probabilities, and its concepts apt.
+
+As `ask` knows every fact it is given, the model here knows every fact of the smaller graph.
+"""
+
+import collections
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lqac_jax import batching, datasets, knowledge, models, progress, runs, summaries
+from lqac_jax.models import interface
+
+_THRESHOLD = 0.1
+_NUM_BINS = 10
+
+
+def measure(
+    run: runs.Run, split: str, max_queries: int | None, report: progress.Reporter
+) -> dict[str, Any]:
+    """The "summaries" and, for a model that claims it, "calibration" parts of `evaluate`."""
+    smaller, larger = (run.data.knowledge.up_to(name) for name in (datasets.before(split), split))
+    scorer = run.model.scorer(run.params, smaller, run.devices)
+    results = {}
+    if "1p" in (shards := run.data.shards(split)) and len(smaller.types):
+        control = models.Traversal().scorer({}, smaller, run.devices)
+        results["summaries"] = _summaries(
+            scorer, control, shards["1p"], smaller, larger, max_queries
+        )
+    if run.model.is_calibrated and (natural := run.data.shards(f"{split}-natural")):
+        tallies = {}
+        for name, shard in natural.items():
+            tallies[name] = _tally(scorer, shard, smaller, max_queries)
+            report(progress.Progress("Checking calibration", len(tallies), len(natural)))
+        groups = {"1p": [tallies.pop("1p")], "multi-hop": list(tallies.values())}
+        results["calibration"] = {
+            name: _calibration(sum(own)) for name, own in groups.items() if own
+        }
+    return results
+
+
+def _batches(
+    shard: datasets.Shard, kb: knowledge.KnowledgeBase, limit: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Padded rows, and the dense easy and hard answers of the real ones."""
+    for rows, count in batching.chunks(np.arange(len(shard.batch))[:limit], kb):
+        easy, hard = (matrix[rows[:count]].toarray() for matrix in shard.answers["instance"])
+        yield rows, easy, hard
+
+
+def _tally(
+    scorer: interface.Scorer, shard: datasets.Shard, kb: knowledge.KnowledgeBase, limit: int | None
+) -> np.ndarray:
+    """(3, bins): the predictions in each bin of score, their summed scores, and the right ones."""
+    tally = np.zeros((3, _NUM_BINS))
+    for rows, easy, hard in _batches(shard, kb, limit):
+        scores = np.exp(np.asarray(scorer.instances(shard.batch[rows]))[: len(easy)])
+        shown = ~easy & (scores >= _THRESHOLD)
+        bins = np.minimum(scores[shown] * _NUM_BINS, _NUM_BINS - 1).astype(int)
+        tally += [np.bincount(bins, own, _NUM_BINS) for own in (None, scores[shown], hard[shown])]
+        tally[2, 0] += (hard & ~shown).sum()
+    return tally
+
+
+def _calibration(tally: Any) -> dict[str, float]:
+    counts, scores, hits = tally[:, 1:]
+    return {
+        "predictions": int(counts.sum()),
+        "ece": float(abs(scores - hits).sum() / max(counts.sum(), 1)),
+        "recall": float(hits.sum() / max(tally[2].sum(), 1)),
+    }
+
+
+def _summaries(
+    scorer: interface.Scorer,
+    control: interface.Scorer,
+    shard: datasets.Shard,
+    smaller: knowledge.KnowledgeBase,
+    larger: knowledge.KnowledgeBase,
+    limit: int | None,
+) -> dict[str, dict[str, float]]:
+    """The top concept's F1 against the true answers, over the best that any concept has."""
+    summarizer = summaries.Summarizer(smaller, np.ones(smaller.num_entities, bool))
+    sizes, ratios = np.diff(larger.entailed_members.indptr), collections.defaultdict(list)
+    for rows, easy, hard in _batches(shard, smaller, limit):
+        batch = shard.batch[rows]
+        degrees = [np.exp(np.asarray(own.instances(batch))) for own in (scorer, control)]
+        by_paper = np.asarray(scorer.concepts(batch)).argmax(axis=1)
+        for row, (known, truth) in enumerate(zip(easy, easy | hard, strict=True)):
+            f1 = 2 * larger.entailed_types[truth].sum(axis=0) / (truth.sum() + sizes)
+            if f1.any():
+                tops = [
+                    next(summarizer.describe(np.where(known, 1, own[row]), known.any()), None)
+                    for own in degrees
+                ]
+                found = [f1[top.concept] if top else 0 for top in tops] + [f1[by_paper[row]]]
+                ratios["stated" if known.any() else "unstated"].append(found / f1.max())
+    names = ("summary", "traversal", "paper")
+    return {
+        kind: dict(zip(names, np.mean(own, axis=0).tolist(), strict=True)) | {"queries": len(own)}
+        for kind, own in sorted(ratios.items())
+    }

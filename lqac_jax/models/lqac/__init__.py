@@ -1,0 +1,1 @@
+"""The model of Tang et al. See docs/lqac.md."""

@@ -1,0 +1,1 @@
+"""The default model: fuzzy sets moved along known and predicted edges. See docs/propagation.md."""

@@ -1,0 +1,58 @@
+"""The last step from a query's fuzzy set to probabilities. It keeps the order of the predictions.
+
+People mostly ask what has an answer. So if none is known, the degrees are first conditioned on
+there being one, unless they are too small for the query to make sense at all.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lqac_jax import expressions, queries
+
+_IMPLAUSIBLE = 5e-3
+_NUM_FEATURES = 7
+
+
+def init() -> np.ndarray:
+    """Weights for the slope and the offset of the logit; zeros change nothing."""
+    return np.zeros((_NUM_FEATURES, 2), np.float32)
+
+
+def shape_features(shape: expressions.Expression) -> np.ndarray:
+    """Whether a shape has several hops, and how many anchors beyond the first, up to 2."""
+    anchors, hops, _ = queries.slot_counts(shape)
+    return np.array([hops > 1, np.clip(anchors - 1, 0, 2)], np.float32)
+
+
+@jax.jit
+def inputs(
+    degrees: jax.Array, is_known: jax.Array, shape: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """(batch, entities) first logits, minus infinity for known answers, and (batch, features)."""
+    unknown = jnp.where(is_known, 0, degrees)
+    num_known, mass = is_known.sum(axis=1), unknown.sum(axis=1)
+    is_empty = num_known == 0
+    divisor = jnp.where(is_empty, jnp.minimum(mass + _IMPLAUSIBLE, 1), 1)
+    chances = 0.98 * unknown / divisor[:, None]
+    # An empty query's mass is no feature: validation holds no absurd query to learn that from.
+    log_mass = jnp.log(mass + _IMPLAUSIBLE) / 4
+    columns = [is_empty, ~is_empty, ~is_empty * log_mass]
+    columns += [jnp.log1p(num_known) / 4, is_empty * shape[0], ~is_empty * shape[0]]
+    features = jnp.stack([*columns, jnp.full_like(mass, shape[1])], axis=1)
+    return jnp.log(chances / (1 - chances)), features
+
+
+def logits(weights: jax.Array, first_logits: jax.Array, features: jax.Array) -> jax.Array:
+    """An increasing function of `first_logits`, chosen for each query by its features."""
+    log_slope, offset = (features @ weights).T[..., None]
+    return jnp.exp(jnp.clip(log_slope, -1, 1)) * first_logits + offset
+
+
+@jax.jit
+def log_probabilities(
+    weights: jax.Array, degrees: jax.Array, is_known: jax.Array, shape: jax.Array
+) -> jax.Array:
+    """(batch, entities). A known answer keeps its degree."""
+    predicted = jax.nn.log_sigmoid(logits(weights, *inputs(degrees, is_known, shape)))
+    return jnp.where(is_known, jnp.log(degrees), predicted)

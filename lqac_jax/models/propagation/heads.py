@@ -1,0 +1,87 @@
+"""Small networks that correct a sound first guess, and are fitted on validation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lqac_jax.models import interface
+
+_HIDDEN = 32
+
+
+class _Network(nn.Module):
+    """Two hidden layers, beside a linear term."""
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        hidden = nn.relu(nn.Dense(_HIDDEN, name="first")(features))
+        hidden = nn.relu(nn.Dense(_HIDDEN, name="second")(hidden))
+        return (nn.Dense(1, name="linear")(features) + nn.Dense(1, name="output")(hidden))[..., 0]
+
+
+def init(num_features: int) -> interface.Params:
+    """A head that gives 0, whatever the features. It is drawn on the host, to spare compiling."""
+    rng = np.random.default_rng(0)
+
+    def layer(inputs: int, outputs: int) -> dict[str, np.ndarray]:
+        kernel = rng.normal(size=(inputs, outputs)) * (inputs**-0.5 if outputs > 1 else 0)
+        return {"kernel": kernel.astype(np.float32), "bias": np.zeros(outputs, np.float32)}
+
+    layers = {
+        "first": layer(num_features, _HIDDEN),
+        "second": layer(_HIDDEN, _HIDDEN),
+        "linear": layer(num_features, 1),
+        "output": layer(_HIDDEN, 1),
+    }
+    zeros = np.zeros(num_features, np.float32)
+    return {"mean": zeros, "spread": zeros + 1, "network": {"params": layers}}
+
+
+def scaled_to(features: np.ndarray) -> interface.Params:
+    """An unfitted head that standardises its input as these (..., features) need."""
+    flat = features.reshape(-1, features.shape[-1])
+    return init(flat.shape[1]) | {"mean": flat.mean(axis=0), "spread": flat.std(axis=0) + 0.1}
+
+
+def apply(head: interface.Params, features: jax.Array) -> jax.Array:
+    """One number for each row of (..., features)."""
+    mean, spread = jax.lax.stop_gradient((head["mean"], head["spread"]))
+    flat = (features.reshape(-1, len(mean)) - mean[None]) / spread[None]
+    # Clipped, so that input unlike any seen in validation cannot give a wild correction.
+    outputs = jnp.asarray(_Network().apply(head["network"], jnp.clip(flat, -6, 6)))
+    return outputs.reshape(features.shape[:-1])
+
+
+def fit(
+    loss: Callable[[Any, Any], jax.Array],
+    params: Any,
+    table: Any,
+    *,
+    batch_size: int,
+    epochs: float,
+    decay: float,
+) -> Any:
+    """Minimises `loss(params, rows)` over random rows of a tree of arrays, with AdamW."""
+    import optax
+
+    num_rows = len(jax.tree.leaves(table)[0])
+    num_steps = int(np.clip(epochs * num_rows / batch_size, 20, 1_500))
+    decayed = jax.tree.map(lambda leaf: leaf.ndim == 2, params)
+    rate = optax.cosine_decay_schedule(0.01, num_steps)
+    optimizer = optax.adamw(rate, weight_decay=decay, mask=decayed)
+
+    @jax.jit
+    def descend(params: Any, table: Any, order: jax.Array) -> Any:
+        def step(state: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], None]:
+            gradients = jax.grad(loss)(state[0], jax.tree.map(lambda column: column[rows], table))
+            changes, moments = optimizer.update(gradients, state[1], state[0])
+            return (optax.apply_updates(state[0], changes), moments), None
+
+        return jax.lax.scan(step, (params, optimizer.init(params)), order)[0][0]
+
+    order = np.random.default_rng(0).integers(num_rows, size=(num_steps, batch_size))
+    return jax.device_get(descend(params, table, order))

@@ -1,0 +1,251 @@
+"""For (source, relation) pairs, the expected number of missing edges to every entity.
+
+Embeddings, tail counts and rules score all entities, which gives a shortlist. Two heads then share
+out one missing edge among the shortlist and the rest, and a third says how many to expect.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lqac_jax import knowledge, mesh, ragged
+from lqac_jax.kernels import tiling
+from lqac_jax.models import interface
+from lqac_jax.models.propagation import counts, embeddings, heads, rules
+
+SHORTLIST = 64
+
+_SIBLINGS = 16  # Known targets of the pair that a candidate is compared with.
+_PEERS = 6  # Known sources of the candidate that the pair's source is compared with.
+_EXCLUDED = -1e4
+_UNSEEN = 0.1  # Added to how often an entity is a relation's target.
+_MISSING_SHARE = 0.02  # Of a pair's edges: the first guess, before anything is fitted.
+_NUM_PAIR_FEATURES = counts.NUM_FEATURES + counts.NUM_RELATION_FEATURES + 5
+_NUM_CANDIDATE_FEATURES = counts.NUM_FEATURES + rules.NUM_FEATURES + 12
+
+
+class Features(NamedTuple):
+    """What the heads see of each pair.
+
+    Attributes:
+        log_shares: (pairs, shortlist + 1): the first guess, the last column for all the rest.
+        candidates: (pairs, shortlist, features).
+        pair: (pairs, features).
+    """
+
+    log_shares: jax.Array
+    candidates: jax.Array
+    pair: jax.Array
+
+
+class Chunk(NamedTuple):
+    """Some pairs' predictions. Rows past `num_pairs` are padding.
+
+    Attributes:
+        num_pairs: How many pairs are real.
+        shortlist: (pairs, shortlist) entities.
+        features: The heads' input.
+        rest: (pairs, padded entities): shares among the entities that are not on the shortlist.
+    """
+
+    num_pairs: int
+    shortlist: np.ndarray
+    features: Features
+    rest: jax.Array
+
+
+def init() -> interface.Params:
+    """Heads that leave the first guess as it is."""
+    return {
+        "candidate": heads.init(_NUM_CANDIDATE_FEATURES + _NUM_PAIR_FEATURES),
+        "rest": heads.init(_NUM_PAIR_FEATURES),
+        "count": heads.init(_NUM_PAIR_FEATURES + 2),
+    }
+
+
+def candidate_inputs(features: Features) -> jax.Array:
+    """(pairs, shortlist, features): each candidate's features beside its pair's."""
+    pair = jnp.repeat(features.pair[:, None], features.candidates.shape[1], axis=1)
+    return jnp.concatenate([features.candidates, pair], axis=-1)
+
+
+def log_shares(params: interface.Params, features: Features) -> jax.Array:
+    """(pairs, shortlist + 1): where a missing edge leads, given that there is one."""
+    shifts = [
+        heads.apply(params["candidate"], candidate_inputs(features)),
+        heads.apply(params["rest"], features.pair)[:, None],
+    ]
+    return jax.nn.log_softmax(features.log_shares + jnp.hstack(shifts))
+
+
+def count_inputs(features: Features, shares: jax.Array) -> jax.Array:
+    """(pairs, features), given the `log_shares`: a clear favourite hints at a missing edge."""
+    summary = jnp.exp(jnp.stack([shares[:, :-1].max(axis=1), shares[:, -1]], axis=1))
+    return jnp.hstack([features.pair, summary])
+
+
+def log_counts(head: interface.Params, inputs: jax.Array) -> jax.Array:
+    """(pairs,): the log of the expected number of missing edges."""
+    log_degree, _, _, by_roles, _ = inputs.T[: counts.NUM_FEATURES]
+    guess = jnp.log(_MISSING_SHARE * (jnp.expm1(log_degree) + jnp.exp(by_roles) / 100))
+    return guess + jnp.clip(heads.apply(head, inputs), -10, 5)
+
+
+@jax.jit
+def rates(params: interface.Params, features: Features) -> jax.Array:
+    """(pairs, shortlist + 1): expected missing edges to each candidate, and to all the rest."""
+    shares = log_shares(params, features)
+    return jnp.exp(shares + log_counts(params["count"], count_inputs(features, shares))[:, None])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictor:
+    """Sparse look-ups run on the host; all that is of the size of the entities, on the devices."""
+
+    params: interface.Params
+    kb: knowledge.KnowledgeBase
+    devices: jax.sharding.Mesh
+
+    @functools.cached_property
+    def statistics(self) -> counts.Statistics:
+        return counts.Statistics(self.kb)
+
+    def chunks(self, sources: np.ndarray, relations: np.ndarray) -> Iterator[Chunk]:
+        """Predicts for the pairs, a few at a time, in order."""
+        size = tiling.tiles().pairs
+        size = size if len(sources) > size // 4 else size // 8
+        size += -size % self.devices.size
+        for start in range(0, len(sources), size):
+            pairs = [part[start : start + size] for part in (sources, relations)]
+            yield self._chunk(len(pairs[0]), *(mesh.pad_rows(part, size) for part in pairs))
+
+    @functools.cached_property
+    def _rules(self) -> rules.Rules:
+        return rules.Rules(**jax.device_get(self.params["rules"]))
+
+    @functools.cached_property
+    def _tables(self) -> tuple[jax.Array, jax.Array]:
+        return self.params["entities"], self.params["relations"]
+
+    def _chunk(self, count: int, sources: np.ndarray, relations: np.ndarray) -> Chunk:
+        edges, num_entities = self.kb.edges, self.kb.num_entities
+        evidence = rules.apply(self._rules, edges, sources, relations)
+        inputs = (sources, relations, self._priors(sources, relations, evidence))
+        inputs = mesh.split_rows(inputs, self.devices)
+        on_device, logits, rest = _shortlist(*self._tables, *inputs)
+        shortlist = np.minimum(np.asarray(on_device), num_entities - 1)
+        keys = np.arange(len(sources))[:, None] * num_entities + shortlist
+        by_rules = np.log1p(100 * evidence.features[ragged.locate(evidence.keys, keys)])
+        inverses = relations[:, None] ^ 1
+        counted = (
+            np.concatenate([self.statistics.describe(shortlist, inverses), by_rules], axis=-1),
+            np.hstack(
+                [
+                    self.statistics.describe(sources, relations),
+                    self.statistics.relations[relations],
+                    by_rules[..., :2].max(axis=1),
+                ]
+            ),
+            _some_targets(edges, sources, relations, _SIBLINGS),
+            _some_targets(edges, shortlist, inverses, _PEERS),
+        )
+        counted = mesh.split_rows(counted, self.devices)
+        features = _features(*self._tables, *inputs[:2], on_device, logits, *counted)
+        return Chunk(count, shortlist, features, rest)
+
+    def _priors(
+        self, sources: np.ndarray, relations: np.ndarray, evidence: rules.Evidence
+    ) -> np.ndarray:
+        """(pairs, padded entities): what is added to the embeddings' scores."""
+        edges, num_entities = self.kb.edges, self.kb.num_entities
+        priors = np.zeros((len(sources), len(self.params["entities"])), np.float32)
+        for row, relation in zip(priors, relations.tolist(), strict=True):
+            targets, arrivals = self.statistics.degrees(relation ^ 1)
+            row[targets] = np.log1p(arrivals / _UNSEEN) / 2
+        direct, best_path = np.log1p(100 * evidence.features[:-1, :2].T)
+        priors[*np.divmod(evidence.keys, num_entities)] += direct + best_path / 2
+        priors[np.arange(len(sources)), sources] += self._self_priors[relations // 2]
+        priors[*edges.follow(edges.find(sources, relations))] = _EXCLUDED
+        priors[:, num_entities:] = _EXCLUDED
+        return priors
+
+    @functools.cached_property
+    def _self_priors(self) -> np.ndarray:
+        """Embeddings put an entity near itself, but few relations link one to itself."""
+        starts, relations, tails = self.kb.facts.T
+        has_loops = np.bincount(relations, starts == tails, self.kb.num_relations) > 0
+        return np.where(has_loops, 0, _EXCLUDED).astype(np.float32)
+
+
+def _some_targets(
+    edges: knowledge.Edges, sources: np.ndarray, relations: np.ndarray, most: int
+) -> np.ndarray:
+    """(..., most): known targets, evenly spread over each pair's; -1 where it has none."""
+    groups = edges.find(sources, relations)[..., None]
+    places = edges.targets.indptr[groups] + np.arange(most) * edges.sizes[groups] // most
+    return np.where(groups >= 0, edges.targets.indices.take(places, mode="clip"), -1)
+
+
+@jax.jit
+def _shortlist(
+    entities: jax.Array,
+    relation_table: jax.Array,
+    sources: jax.Array,
+    relations: jax.Array,
+    priors: jax.Array,
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The best candidates; their logits and the rest's; and the shares within the rest."""
+    points = embeddings.product(entities[sources], relation_table[relations])
+    scores = jnp.inner(points, entities) + priors
+    best, shortlist = jax.vmap(functools.partial(tiling.top_k, count=SHORTLIST))(scores)
+    floor = best[:, -1:]
+    # Ties with the last of the shortlist are left out too: dropping them is cheaper than a scatter.
+    is_rest = (scores < floor) & (priors > _EXCLUDED / 2)
+    weights = jnp.where(is_rest, jnp.exp(jnp.maximum(scores - floor, -25)), 0)
+    total = weights.sum(axis=1, keepdims=True) + 1e-20
+    return shortlist, jnp.hstack([best, floor + jnp.log(total)]), weights / total
+
+
+@jax.jit
+def _features(
+    entities: jax.Array,
+    relation_table: jax.Array,
+    sources: jax.Array,
+    relations: jax.Array,
+    shortlist: jax.Array,
+    logits: jax.Array,
+    counted: jax.Array,
+    pair_counted: jax.Array,
+    siblings: jax.Array,
+    peers: jax.Array,
+) -> Features:
+    source, targets = entities[sources], entities[shortlist]
+    forward = embeddings.product(source, relation_table[relations])
+    backward = embeddings.product(source, embeddings.conjugate(relation_table[relations ^ 1]))
+    raw, reverse = (jnp.einsum("pcd,pd->pc", targets, point) for point in (forward, backward))
+    to_siblings = _cosines(targets, entities[siblings]) * (siblings >= 0)[:, None]
+    to_peers = _cosines(entities[peers.reshape(len(peers), -1)], source[:, None])
+    to_peers = to_peers.reshape(peers.shape) * (peers >= 0)
+    total = jax.nn.logsumexp(logits, axis=1, keepdims=True)
+    shares = logits - total
+    bounded = jnp.maximum(shares, -30)
+    columns = [
+        bounded[:, :-1],
+        jnp.broadcast_to(jnp.log1p(jnp.arange(SHORTLIST, dtype=float)), raw.shape),
+        shortlist == sources[:, None],
+        _cosines(targets, source[:, None])[..., 0],
+        *(part for own in (raw, reverse) for part in (own, own - own.max(axis=1, keepdims=True))),
+        *(part for own in (to_siblings, to_peers) for part in (own.mean(-1), own.max(-1))),
+    ]
+    pair = [pair_counted, bounded[:, :1], bounded[:, -1:], jnp.maximum(total, -30)]
+    return Features(shares, jnp.dstack([*columns, counted]), jnp.hstack(pair))
+
+
+def _cosines(first: jax.Array, second: jax.Array) -> jax.Array:
+    norms = [jnp.linalg.norm(vectors, axis=-1) + 1e-9 for vectors in (first, second)]
+    return jnp.einsum("pad,pbd->pab", first, second) / (norms[0][:, :, None] * norms[1][:, None])

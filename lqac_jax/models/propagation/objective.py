@@ -1,0 +1,127 @@
+"""Trains the link predictor: a sampled softmax over each fact's two directions.
+
+An entity's embedding is its own row plus a learned function of its types, so that an entity with
+few facts starts out like others of its kind.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from scipy import sparse
+from scipy.sparse import linalg
+
+from lqac_jax import datasets, knowledge, mesh, models
+from lqac_jax.models import interface
+from lqac_jax.models.propagation import embeddings, fitting, scorer
+
+_CODE_SIZE = 64
+_EPOCHS_BETWEEN_CHECKS = 3
+# The type map is shared by every entity, and so is updated far more often than any row.
+_TYPE_MAP_RATE = 0.1
+
+
+def build(config: models.Propagation, data: datasets.Dataset) -> interface.Objective:
+    """Row-sparse Adagrad on the training facts; the rest is fitted on validation at the end."""
+    kb = data.knowledge.up_to("train")
+    codes, size = _type_codes(kb), mesh.padded_size(kb.num_entities)
+
+    def init(key: jax.Array) -> interface.Params:
+        shapes = ((size, config.dim), (mesh.padded_size(2 * kb.num_relations), config.dim))
+        entities, relations = map(jax.random.normal, jax.random.split(key), shapes)
+        # Relations start as the identity, so linked entities are drawn together from step one.
+        relations = (1e-3 * relations).at[:, : config.dim // 2].add(1)
+        type_map = jnp.zeros((_CODE_SIZE, config.dim))
+        return {"entities": 1e-3 * entities, "relations": relations, "type_map": type_map}
+
+    def publish(params: interface.Params) -> interface.Params:
+        entities = _with_types(params, params["entities"], mesh.pad_rows(codes, size, fill=0))
+        return scorer.init(config, kb) | {"entities": entities, "relations": params["relations"]}
+
+    every = _EPOCHS_BETWEEN_CHECKS * len(kb.facts) // config.batch_size
+    return interface.Objective(
+        init=init,
+        draw=functools.partial(_draw, config, kb.facts, _fact_weights(kb), _odds(kb), codes),
+        loss=functools.partial(loss, config),
+        optimizer=optax.adagrad(config.learning_rate, initial_accumulator_value=0, eps=1e-10),
+        checks=interface.Checks(min(max(every, 50), 5_000), 2_000, ["1p"], ["instance"]),
+        publish=publish,
+        finish=functools.partial(fitting.finish, config, data),
+    )
+
+
+def loss(config: models.Propagation, params: interface.Params, batch: interface.Batch) -> jax.Array:
+    """Cross-entropy against shared negatives, each weighted by how rarely it is drawn, plus N3."""
+    ids, codes = batch.features
+    ends, others = (
+        _with_types(params, batch.rows["entities"][role], codes[role])
+        for role in ("ends", "others")
+    )
+    relations = batch.rows["relations"]  # Like `ends`, (facts, 2 directions, dim).
+    points = embeddings.product(ends, relations)
+    positive = (points * ends[:, ::-1]).sum(axis=-1)
+    negative = jnp.inner(points, others) + jnp.log(batch.weights["others"])[None, None]
+    is_target = ids["ends"][:, ::-1, None] == ids["others"][None, None]
+    rivals = jax.nn.logsumexp(jnp.where(is_target, -1e9, negative), axis=-1)
+    penalty = embeddings.cubed_moduli(ends).sum(axis=1, keepdims=True)
+    penalty += embeddings.cubed_moduli(relations)
+    terms = jax.nn.softplus(rivals - positive) + config.regularization * penalty
+    return (batch.weights["ends"] * terms).sum()
+
+
+def _with_types(
+    params: interface.Params, rows: jax.Array, codes: jax.Array | np.ndarray
+) -> jax.Array:
+    return rows + codes @ (_TYPE_MAP_RATE * params["type_map"])
+
+
+def _draw(
+    config: models.Propagation,
+    facts: np.ndarray,
+    fact_weights: np.ndarray,
+    odds: np.ndarray,
+    codes: np.ndarray,
+    rng: np.random.Generator,
+) -> interface.Batch:
+    chosen = rng.integers(len(facts), size=config.batch_size)
+    half = config.negatives // 2
+    by_degree = facts[rng.integers(len(facts), size=half), 2 * rng.integers(2, size=half)]
+    uniform = rng.integers(len(odds), size=config.negatives - half, dtype=np.int32)
+    ids = {"ends": facts[chosen, ::2], "others": np.concatenate([by_degree, uniform])}
+    weights = {
+        "ends": fact_weights[chosen] / (2 * config.batch_size),
+        "others": 1 / (config.negatives * odds[ids["others"]]),
+    }
+    rows = {"entities": ids, "relations": 2 * facts[chosen, 1:2] + np.arange(2, dtype=np.int32)}
+    return interface.Batch(rows, weights, (ids, {role: codes[own] for role, own in ids.items()}))
+
+
+def _odds(kb: knowledge.KnowledgeBase) -> np.ndarray:
+    """The chance that one negative is each entity: half by degree, half uniform."""
+    degrees = np.bincount(kb.facts[:, ::2].ravel(), minlength=kb.num_entities)
+    return ((degrees / degrees.sum() + 1 / len(degrees)) / 2).astype(np.float32)
+
+
+def _fact_weights(kb: knowledge.KnowledgeBase) -> np.ndarray:
+    """(facts, 2 directions): an edge counts for less the more siblings it has."""
+    groups = kb.edges.find(kb.facts[:, ::2], 2 * kb.facts[:, 1:2] + np.array([[0, 1]]))
+    weights = kb.edges.sizes[groups] ** -0.5
+    return (weights / weights.mean()).astype(np.float32)
+
+
+def _type_codes(kb: knowledge.KnowledgeBase) -> np.ndarray:
+    """(entities, `_CODE_SIZE`): the main directions of the entities' types, rare ones stressed."""
+    sizes = np.diff(kb.entailed_members.indptr)
+    shared = np.flatnonzero(sizes >= 2)
+    rarity = np.sqrt(np.log((kb.num_entities + 1) / sizes[shared]))
+    types = sparse.csr_array(kb.entailed_members[shared].T * rarity[None])
+    types = sparse.csr_array(types / np.maximum(linalg.norm(types, axis=1), 1e-9)[:, None])
+    # Randomised subspace iteration, which works at any size and rank.
+    basis = np.random.default_rng(0).normal(size=(len(shared), _CODE_SIZE))
+    for _ in range(3):
+        basis = np.linalg.qr(types.T @ (types @ basis))[0]
+    codes = types @ basis
+    codes /= np.maximum(np.linalg.norm(codes, axis=1, keepdims=True), 1e-9)
+    return np.pad(codes, ((0, 0), (0, _CODE_SIZE - codes.shape[1]))).astype(np.float32)

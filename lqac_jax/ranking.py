@@ -1,0 +1,90 @@
+"""Filtered ranks of a shard's hard answers, and their means (docs/evaluation.md)."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from lqac_jax import batching, datasets, kernels, knowledge, queries
+from lqac_jax.models import interface
+
+METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
+FAMILIES = {"positive": queries.POSITIVE_SHAPES, "negation": queries.NEGATION_SHAPES}
+
+Metrics = dict[str, float]
+# Told of each batch: its shape, its rows in the shard, and their `ranks`.
+Observer = Callable[[str, np.ndarray, np.ndarray], Any]
+
+_filtered_ranks = jax.jit(jax.vmap(kernels.filtered_ranks))
+
+
+def measure(
+    scorer: interface.Scorer,
+    shards: Mapping[str, datasets.Shard],
+    task: str,
+    kb: knowledge.KnowledgeBase,
+    max_queries: int | None = None,
+    observe: Observer = lambda *_: None,
+) -> dict[str, Metrics]:
+    """By shape and family: means over hard answers, then over queries, then over shapes."""
+    results = {}
+    for shape, shard in shards.items():
+        by_query = []
+        for rows, own in ranks(scorer, shard, task, rankable(shard, task, max_queries), kb):
+            by_query.append(query_metrics(own))
+            observe(shape, rows, own)
+        if by_query:
+            results[shape] = mean(np.concatenate(by_query))
+    for family, shapes in FAMILIES.items():
+        if present := [list(results[shape].values()) for shape in shapes if shape in results]:
+            results[family] = mean(np.array(present))
+    return results
+
+
+def rankable(shard: datasets.Shard, task: str, max_queries: int | None) -> np.ndarray:
+    """The queries with a hard answer, by how many: a batch takes as long as its longest."""
+    sizes = np.diff(shard.answers[task].hard.indptr)
+    rows = np.flatnonzero(sizes)[:max_queries]
+    return rows[np.argsort(sizes[rows], kind="stable")]
+
+
+def ranks(
+    scorer: interface.Scorer,
+    shard: datasets.Shard,
+    task: str,
+    rows: np.ndarray,
+    kb: knowledge.KnowledgeBase,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields some rows, and the ranks of their hard answers in order, padded with infinity.
+
+    `task` is "instance", "concept" or "type".
+    """
+    score = getattr(scorer, f"{task}s")
+    for chunk, count in batching.chunks(rows, kb):
+        scores = score(shard.batch[chunk])
+        easy, hard = (matrix[chunk] for matrix in shard.answers[task])
+        found = _filtered_ranks(scores, _padded_lists(hard), (easy + hard).toarray())
+        yield chunk[:count], np.asarray(found, float)[:count]
+
+
+def query_metrics(padded_ranks: np.ndarray) -> np.ndarray:
+    """(queries, metrics). Each query needs a finite rank."""
+    values = np.stack([1 / padded_ranks, *(padded_ranks <= k for k in (1, 3, 10))], axis=-1)
+    return values.sum(axis=1) / np.isfinite(padded_ranks).sum(axis=1, keepdims=True)
+
+
+def mean(rows: np.ndarray) -> Metrics:
+    """Names the means of (rows, metrics)."""
+    return dict(zip(METRICS, rows.mean(axis=0).tolist(), strict=True))
+
+
+def _padded_lists(sets: sparse.csr_array) -> np.ndarray:
+    sizes = np.diff(sets.indptr)
+    width = 128
+    while width < sizes.max():
+        width *= 8
+    lists = np.full((len(sizes), width), -1, np.int32)
+    lists[np.arange(width) < sizes[:, None]] = sets.indices
+    return lists
