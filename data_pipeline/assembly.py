@@ -1,5 +1,6 @@
 """Joins a user's tables into one numbered knowledge base, and accounts for what it left out."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,8 @@ def assemble(sources: settings.Sources, *, min_degree: int = 0) -> Assembly:
             if not len(rows.columns[0]):
                 raise errors.InputError(f"{rows.table.path} holds no facts.")
     notes = _check_first_rows(read)
+    empty = [rows for parts in read.values() for rows in parts if not len(rows.columns[0])]
+    notes += [f"{rows.table.path} holds no rows." for rows in empty]
     fact_parts = [rows for role in _FACT_ROLES for rows in read[role]]
     heads, relations, tails = _joined(fact_parts, 3)
     typed, types = _joined(read["types"], 2)
@@ -58,6 +61,7 @@ def assemble(sources: settings.Sources, *, min_degree: int = 0) -> Assembly:
 
     ids = (entity_ids, relation_ids, concept_ids)
     names = _labelled([array.to_pylist() for array in ids], _joined(read["labels"], 2), notes)
+    notes += [note for space in names for note in _look_alikes(space)]
     hierarchy = knowledge.Hierarchy(subclass, len(concept_ids))
     kb = knowledge.KnowledgeBase(names, facts, type_rows, hierarchy)
     if min_degree:
@@ -132,6 +136,23 @@ def _labelled(
         synonyms = [(number, label) for number, own in enumerate(given) for label in own[1:]]
         spaces.append(vocabulary.Names(kind, names, [own[0] for own in given], synonyms))
     return vocabulary.Vocabulary(*spaces)
+
+
+def _look_alikes(names: vocabulary.Names) -> list[str]:
+    """Ids are never merged, since `Abc1` and `ABC1` can be two genes; but the user is told."""
+    first_of: dict[str, str] = {}
+    pairs = [
+        (first, name)
+        for name in names.ids
+        if (first := first_of.setdefault(unicodedata.normalize("NFKC", name).casefold(), name))
+        != name
+    ]
+    if not pairs:
+        return []
+    return [
+        f"{len(pairs):,} {names.kind} ids differ from another only in letter case or Unicode form, "
+        f"such as {pairs[0][0]!a} and {pairs[0][1]!a}; they were kept apart."
+    ]
 
 
 def _without_rare_entities(

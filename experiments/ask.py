@@ -19,7 +19,7 @@ from collections.abc import Mapping
 
 from absl import flags
 
-from lqac_jobs import answer_formats, display, setting_flags
+from lqac_jobs import answer_formats, display, setting_flags, train
 
 ARGUMENT = "query"
 
@@ -56,7 +56,7 @@ def run(fv: flags.FlagValues) -> int:
     if fv.query is not None and fv.queries is not None:
         raise flags.Error("Give one query or --queries=FILE, not both")
     from lqac_data import text
-    from lqac_jax import answering, runs
+    from lqac_jax import answering
 
     selection = answering.Selection(
         top_k=None if fv.top_k == "all" else int(fv.top_k),
@@ -71,7 +71,7 @@ def run(fv: flags.FlagValues) -> int:
     if fv.query is None and path is None and not sys.stdin.isatty():
         path = "/dev/stdin"
     lines = text.read_queries(path) if path is not None else {}
-    trained, write = runs.load_run(fv.run), answer_formats.WRITERS[fv.format]()
+    trained, write = train.load(fv.run), answer_formats.WRITERS[fv.format]()
 
     def respond(questions: Mapping[str, str]) -> int:
         """Answers queries, each under the words that locate it. Returns the exit status."""

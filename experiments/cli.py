@@ -1,9 +1,11 @@
 """The `lqac` command: finds the job, reads its flags, and turns a user's mistake into one line."""
 
+import io
 import os
 import pathlib
 import shutil
 import signal
+import sys
 import textwrap
 from collections.abc import Sequence
 from types import ModuleType
@@ -24,6 +26,9 @@ def main() -> None:
     """The console script."""
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Leave quietly when piped into `head`.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     _keep_compiled_code()
     app.run(_absl_main, flags_parser=_leave_to_job)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from lqac_jobs import display, setting_flags
+from lqac_jobs import display, setting_flags, train
 
 _COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
 _DIAGNOSTICS = {
@@ -41,9 +41,9 @@ def define_flags(fv: flags.FlagValues) -> None:
 
 
 def run(fv: flags.FlagValues) -> None:
-    from lqac_jax import evaluation, runs
+    from lqac_jax import evaluation
 
-    trained = runs.load_run(fv.run)
+    trained = train.load(fv.run)
     with display.reporter() as report:
         results = evaluation.evaluate(
             trained, split=fv.split, max_queries=fv.max_queries, report=report

@@ -45,6 +45,19 @@ def train(data: str, out: str, model: models.Model, schedule: config.Schedule) -
         return training.train(data, out, model=model, schedule=schedule, report=report)
 
 
+def load(folder: str) -> runs.Run:
+    """Opens a run, and says so if it was cut short."""
+    from lqac_jax import runs
+
+    run = runs.load_run(folder)
+    if run.history and not run.history[-1].is_final:
+        display.say(
+            f"Note: {folder} has not finished training, so its scores are not final. Repeat "
+            "`lqac train` to resume, or add --max_steps=1 to finish it now."
+        )
+    return run
+
+
 def summary(run: runs.Run) -> str:
     """One line on how long a run trained and which weights it kept."""
     from lqac_jax import training

@@ -23,12 +23,14 @@ class Validation:
         seconds: Training time so far, over all restarts.
         loss: The mean since the checkpoint before.
         mrr: By task, the mean over the positive shapes. Empty without validation queries.
+        is_final: Whether training ended here, with everything fitted.
     """
 
     step: int
     seconds: float
     loss: float
     mrr: Mapping[str, float]
+    is_final: bool = False
 
 
 def writer(run_folder: pathlib.Path) -> ocp.CheckpointManager:

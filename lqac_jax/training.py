@@ -3,6 +3,7 @@
 A batch depends only on the seed and the step number, so a checkpoint needs no data-loader state.
 """
 
+import dataclasses
 import math
 import pathlib
 import time
@@ -107,7 +108,7 @@ def _fit(
         jax.jit(initial, out_shardings=mesh.replicated(devices))(),
         [],
     )
-    if history and _is_finished(history, schedule):
+    if history and history[-1].is_final and _is_finished(history, schedule):
         return
     done, spent = (history[-1].step, history[-1].seconds) if history else (0, 0.0)
     started, losses, note = time.monotonic() - spent, [], ""
@@ -126,14 +127,15 @@ def _fit(
                 mrr, seconds = validate(params), time.monotonic() - started
                 history.append(checkpoints.Validation(number, seconds, float(np.mean(losses)), mrr))
                 best = params if best_of(history) is history[-1] else trees["best"]
-                if objective.finish and _is_finished(history, schedule):
+                if _is_finished(history, schedule):
                     best = objective.finish(best, devices, report)
+                    history[-1] = dataclasses.replace(history[-1], is_final=True)
                 trees = {"state": state, "best": best}
                 checkpoints.save(manager, trees, history)
                 losses, note = [], "".join(f", {task} MRR {100 * mrr[task]:.1f}" for task in mrr)
             total = schedule.max_steps
             report(progress.Progress("Training", number, total, f"loss {loss:.4f}{note}"))
-            if is_due and _is_finished(history, schedule):
+            if is_due and history[-1].is_final:
                 return
 
 

@@ -7,7 +7,7 @@ import oracles
 import pytest
 
 from lqac_jax import kernels
-from lqac_jax.kernels import fuzzy, tiling
+from lqac_jax.kernels import divergence, fuzzy, tiling
 
 GRID = np.stack(np.meshgrid(*[np.float32([0, 1e-9, 0.25, 0.6, 1])] * 2)).reshape(2, -1)
 EXTREMES = np.float32([[0, 0, 0], [1, 1, 1], [1, 0, 0], [0, 0.5, 1]])
@@ -118,6 +118,16 @@ def test_hand_worked_ranks(scores, targets, answers, expected):
     is_answer = np.isin(np.arange(len(scores)), answers)
     ranks = kernels.filtered_ranks(np.float32(scores), np.array(targets), is_answer)
     assert ranks.tolist() == expected
+
+
+def test_training_divergences_equal_the_equations():
+    queries, own, shared = _uniform(3, 11), _uniform(3, 11) ** 3, _uniform(2, 11)
+    expected = [
+        [oracles.jensen_shannon(query, other) for other in (mine, *shared)]
+        for query, mine in zip(queries, own, strict=True)
+    ]
+    found = divergence.to_few(*map(jnp.asarray, (queries, own, shared)))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_ranks_work_under_vmap_and_grad():

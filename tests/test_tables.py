@@ -121,6 +121,12 @@ def test_repeats_cycles_and_shared_ids(write):
     assert "1 labelled ids" in assembled.notes[1]
 
 
+def test_names_that_look_alike_stay_apart_and_are_pointed_out(write):
+    assembled = assembly.assemble(Sources(facts=write("f", "Abc1\tr\tABC1\nAbc1\tr\tb\n")))
+    assert assembled.kb.num_entities == 3
+    assert "'ABC1' and 'Abc1'" in assembled.notes[0]
+
+
 def test_min_degree_drops_rare_entities_with_their_facts_and_types(write):
     sources = Sources(
         facts=write("f", "b\tr\tc\nc\tr\td\nd\tr\tb\na\tq\tb\n"), types=write("t", "a\tT\nd\tT\n")

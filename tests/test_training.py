@@ -72,6 +72,19 @@ def test_an_interrupted_run_resumes_to_the_same_result(world, unbroken, one_devi
     _assert_same(_outcome(resumed), _outcome(unbroken), rtol=0)
 
 
+def test_a_lower_limit_finishes_an_interrupted_run(world, one_device, tmp_path):
+    def interrupt(progress):
+        if progress.done == 5:
+            raise KeyboardInterrupt
+
+    options = {"model": MODEL, "devices": one_device}
+    with pytest.raises(KeyboardInterrupt):
+        lqac_jax.train(world, tmp_path, schedule=SCHEDULE, report=interrupt, **options)
+    assert not lqac_jax.load_run(tmp_path).history[-1].is_final
+    shorter = dataclasses.replace(SCHEDULE, max_steps=1)
+    assert lqac_jax.train(world, tmp_path, schedule=shorter, **options).history[-1].is_final
+
+
 def test_a_process_killed_during_a_save_resumes(world, unbroken, one_device, tmp_path):
     flags = f"--data={world.folder} --out={tmp_path} --model=lqac --dim=8 --batch_size=50"
     flags += " --max_steps=12 --validate_every=4 --validation_queries=5"

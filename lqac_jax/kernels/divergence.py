@@ -48,7 +48,29 @@ def jensen_shannon(
     if jnp.shape(first) != jnp.shape(second):
         raise ValueError(f"Set sizes differ: {jnp.shape(first)} and {jnp.shape(second)}.")
     x, y = _scaled(first, p, epsilon), _scaled(second, p, epsilon)
-    return (_x_log_x(x).mean() + _x_log_x(y).mean()) / 2 - _x_log_x((x + y) / 2).mean()
+    return _entropy((x + y) / 2) - (_entropy(x) + _entropy(y)) / 2
+
+
+def to_few(
+    queries: Float[Array, "queries entities"],
+    own: Float[Array, "queries entities"],
+    shared: Float[Array, "few entities"],
+    *,
+    p: float = 1.0,
+    epsilon: float = 1e-12,
+) -> Float[Array, "queries few+1"]:
+    """`jensen_shannon` from each query to its own set, then to each shared one, for training."""
+    x, y, others = (_scaled(sets, p, epsilon) for sets in (queries, own, shared))
+
+    # Repeated by a product, whose gradient is a product too: that of a broadcast is a sum over
+    # the first axis, which XLA runs ten times slower on a CPU.
+    def mixed_with(row: Array) -> Array:
+        return _entropy((x + jnp.matmul(row, others, precision="highest")) / 2)
+
+    rows = jnp.eye(len(others))[:, None].repeat(len(x), axis=1)
+    mixed = jnp.vstack([_entropy((x + y) / 2), jax.lax.map(jax.checkpoint(mixed_with), rows)]).T
+    apart = jnp.column_stack([_entropy(y), jnp.tile(_entropy(others), (len(x), 1))])
+    return mixed - (_entropy(x)[:, None] + apart) / 2
 
 
 def js_scores(
@@ -68,12 +90,11 @@ def js_scores(
     if jnp.shape(query) != jnp.shape(concepts)[1:]:
         raise ValueError(f"Set sizes differ: {jnp.shape(query)} and {jnp.shape(concepts)}.")
     x = _scaled(query, p, epsilon)
-    own = _x_log_x(x).sum()
 
     def score(tile: Array) -> Array:
         y = _scaled(tile, p, epsilon)
-        mixed = tiling.sum_over_features(lambda a, b: _x_log_x(a + b), x / 2, y / 2)
-        return (mixed - (own + _x_log_x(y).sum(axis=1)) / 2) / len(x)
+        mixed = tiling.sum_over_features(_mixed_term, x / 2, y / 2)
+        return mixed / len(x) + (_entropy(x) + _entropy(y)) / 2
 
     return tiling.map_tiles(score, concepts, tiling.tiles().candidates)
 
@@ -92,27 +113,37 @@ def _scaled(sets: ArrayLike, p: float, epsilon: float) -> Array:
     return sets * (sets.shape[-1] / jnp.maximum(norm, epsilon))
 
 
-@jax.custom_jvp
-def _log(x: Array) -> Array:
-    """The logarithm of non-negative float32s, finite at 0.
-
-    XLA's spends most of its time on negative, infinite and denormal input. Without those cases
-    the divergence is 2.5 times as fast on a CPU.
-    """
-    bits = jax.lax.bitcast_convert_type(x, jnp.int32) - _SQRT_HALF_BITS
-    mantissa = jax.lax.bitcast_convert_type((bits & 0x7FFFFF) + _SQRT_HALF_BITS, jnp.float32) - 1
-    series = jnp.full_like(x, _LOG_SERIES[0])
-    for coefficient in _LOG_SERIES[1:]:
-        series = series * mantissa + coefficient
-    return series * mantissa + (bits >> 23).astype(jnp.float32) * math.log(2)
-
-
-_log.defjvps(lambda tangent, _, x: tangent / jnp.maximum(x, _TINY))
+def _entropy(scaled: Array) -> Array:
+    """`H - log(entities)`, of sets that `_scaled` gave."""
+    return -_x_log_x(scaled).mean(axis=-1)
 
 
 @jax.custom_jvp
 def _x_log_x(x: Array) -> Array:
-    return x * _log(x)
+    """0 at 0, where its slope is finite too."""
+    return x * jnp.log(x + _TINY)
 
 
-_x_log_x.defjvps(lambda tangent, _, x: tangent * (_log(x) + 1))
+_x_log_x.defjvps(lambda tangent, _, x: tangent * (jnp.log(x + _TINY) + 1))
+
+
+@jax.custom_jvp
+def _mixed_term(x: Array, y: Array) -> Array:
+    """`_x_log_x(x + y)` for the inner loop, 2.5 times as fast on a CPU.
+
+    XLA's logarithm spends most of its time on negative, infinite and denormal input.
+    """
+    total = x + y
+    bits = jax.lax.bitcast_convert_type(total, jnp.int32) - _SQRT_HALF_BITS
+    mantissa = jax.lax.bitcast_convert_type((bits & 0x7FFFFF) + _SQRT_HALF_BITS, jnp.float32) - 1
+    series = jnp.full_like(total, _LOG_SERIES[0])
+    for coefficient in _LOG_SERIES[1:]:
+        series = series * mantissa + coefficient
+    return total * (series * mantissa + (bits >> 23).astype(jnp.float32) * math.log(2))
+
+
+@_mixed_term.defjvp
+def _mixed_term_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    return jax.jvp(lambda x, y: _x_log_x(x + y), primals, tangents)

@@ -53,7 +53,7 @@ class Checks(NamedTuple):
     tasks: Collection[str]
 
 
-def _unchanged(params: Params) -> Params:
+def _unchanged(params: Params, *_: object) -> Params:
     return params
 
 
@@ -77,4 +77,4 @@ class Objective(NamedTuple):
     optimizer: optax.GradientTransformation
     checks: Checks
     publish: Callable[[Params], Params] = _unchanged
-    finish: Callable[[Params, jax.sharding.Mesh, progress.Reporter], Params] | None = None
+    finish: Callable[[Params, jax.sharding.Mesh, progress.Reporter], Params] = _unchanged

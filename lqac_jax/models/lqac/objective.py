@@ -15,8 +15,8 @@ import numpy as np
 import optax
 from scipy import sparse
 
-from lqac_jax import datasets, kernels, models, negatives, queries
-from lqac_jax.kernels import fuzzy
+from lqac_jax import datasets, models, negatives, queries
+from lqac_jax.kernels import divergence, fuzzy
 from lqac_jax.models import interface
 from lqac_jax.models.lqac import operators
 
@@ -132,14 +132,11 @@ def _divergence_scores(
     logits = jnp.split(jnp.inner(jnp.concatenate(leaves), entities), ends[:-1])
     is_entity = np.arange(len(entities))[None] < num_entities
     sets = jax.tree.unflatten(structure, [jax.nn.sigmoid(part) * is_entity for part in logits])
-    divergence = functools.partial(kernels.jensen_shannon, p=config.norm)
-    scores = {}
-    for group, (atoms, positives, shared) in sets.items():
-        fused = functools.reduce(fuzzy.LOGICS[config.t_norm].t_norm, atoms)
-        own = jax.vmap(divergence)(fused, positives)
-        others = jax.vmap(jax.vmap(divergence, (0, None)), (None, 0))(fused, shared)
-        scores[group] = -jnp.vstack([own, others]).T
-    return scores
+    t_norm = fuzzy.LOGICS[config.t_norm].t_norm
+    return {
+        group: -divergence.to_few(functools.reduce(t_norm, atoms), own, shared, p=config.norm)
+        for group, (atoms, own, shared) in sets.items()
+    }
 
 
 def _quotas(sizes: list[int], batch_size: int) -> np.ndarray:
