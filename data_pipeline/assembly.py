@@ -17,6 +17,8 @@ _LAYOUTS = dict.fromkeys(_FACT_ROLES, tables.FACTS) | {
     "subclass": tables.SUBCLASS,
     "labels": tables.LABELS,
 }
+_KINDS: dict[str, tuple[str, ...]] = dict.fromkeys(_FACT_ROLES, ("entity", "relation", "entity"))
+_KINDS |= {"types": ("entity", "concept"), "subclass": ("concept", "concept")}
 
 
 class Assembly(NamedTuple):
@@ -41,6 +43,7 @@ def assemble(sources: settings.Sources, *, min_degree: int = 0) -> Assembly:
             if not len(rows.columns[0]):
                 raise errors.InputError(f"{rows.table.path} holds no facts.")
     notes = _check_first_rows(read)
+    notes += [note for parts in read.values() for rows in parts for note in rows.notes]
     empty = [rows for parts in read.values() for rows in parts if not len(rows.columns[0])]
     notes += [f"{rows.table.path} holds no rows." for rows in empty]
     fact_parts = [rows for role in _FACT_ROLES for rows in read[role]]
@@ -55,9 +58,17 @@ def assemble(sources: settings.Sources, *, min_degree: int = 0) -> Assembly:
     listed = np.c_[heads, relations, tails], np.c_[typed, types], np.c_[subs, supers]
     firsts = [_first_occurrences(rows) for rows in listed]
     if repeats := sum(map(len, listed)) - sum(map(len, firsts)):
-        notes.append(f"{repeats:,} repeated rows were counted once.")
+        notes.append(f"Repeated rows, counted once: {repeats:,}.")
     facts, type_rows, subclass = (rows[first] for rows, first in zip(listed, firsts, strict=True))
-    splits = np.repeat(np.arange(3, dtype=np.int8), sizes)[firsts[0]]
+    roles = np.repeat(np.arange(3, dtype=np.int8), sizes)
+    splits = roles[firsts[0]]
+    if (
+        moved := sum(len(_first_occurrences(listed[0][roles == n])) for n in (1, 2))
+        - (splits > 0).sum()
+    ):
+        notes.append(
+            f"Held-out facts that an earlier split has too, and stay there only: {moved:,}."
+        )
 
     ids = (entity_ids, relation_ids, concept_ids)
     names = _labelled([array.to_pylist() for array in ids], _joined(read["labels"], 2), notes)
@@ -67,11 +78,7 @@ def assemble(sources: settings.Sources, *, min_degree: int = 0) -> Assembly:
     if min_degree:
         kb, kept = _without_rare_entities(kb, min_degree, notes)
         splits = splits[kept]
-    if not len(kb.types):
-        notes.append("No entity has a type, so there will be no concept answers.")
-    elif lone := len(np.setdiff1d(kb.types[:, 0], kb.facts[:, ::2])):
-        notes.append(f"{lone:,} typed entities are in no fact.")
-    return Assembly(kb, splits if read["test"] else None, notes)
+    return Assembly(kb, splits if read["test"] else None, notes + _oddities(kb, splits))
 
 
 def _joined(parts: Sequence[tables.Rows], width: int) -> list[pa.ChunkedArray]:
@@ -96,28 +103,60 @@ def _first_occurrences(rows: np.ndarray) -> np.ndarray:
 
 def _check_first_rows(read: dict[str, list[tables.Rows]]) -> list[str]:
     """Guards against a header in words that we do not know: it shares no name with the data."""
-    parts = [rows for role in read for rows in read[role]]
-    chunks = [column for rows in parts for column in rows.columns]
-    counts = pa.chunked_array(chunks, pa.large_string()).value_counts()
-    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    # Files with one header share its words, so another file's first row proves nothing.
-    below = pa.chunked_array([column[1:] for column in chunks], pa.large_string())
+    below: dict[str, list[pa.Array]] = {"entity": [], "relation": [], "concept": []}
+    for role, kinds in _KINDS.items():
+        for rows in read[role]:
+            for kind, column in zip(kinds, rows.columns, strict=True):
+                below[kind].append(column[1:] if rows.first_line else column)
+    seen = {kind: pa.chunked_array(own, pa.large_string()) for kind, own in below.items()}
     notes = []
-    for rows in (rows for role in read if role != "labels" for rows in read[role]):
-        if (line := rows.unconfirmed_line) is None:
-            continue
-        first = [column[0].as_py() for column in rows.columns]
-        if pc.any(pc.is_in(below, pa.array(first, pa.large_string()))).as_py():
-            continue
-        linked = np.any([pc.is_in(column[1:], repeated) for column in rows.columns], axis=0)
-        path = rows.table.path
-        if len(linked) >= 3 and linked.mean() >= 0.9:
-            raise errors.InputError(
-                f"{path}, line {line}: {first} shares no name with any other row, so it may be a "
-                f"header; pass --first_row={path}:{line + 1} if so, or --first_row={path}:{line} "
-                "if it is data."
-            )
-        notes.append(f"{path}, line {line}: {first} was read as data, not as a header.")
+    for role, kinds in _KINDS.items():
+        for rows in (rows for rows in read[role] if rows.first_line):
+            first = [column[0].as_py() for column in rows.columns]
+            if any(
+                seen[kind].index(name).as_py() >= 0 for kind, name in zip(kinds, first, strict=True)
+            ):
+                continue
+            path, line = rows.table.path, rows.first_line or 0
+            linked = [
+                pc.is_in(column[1:], _repeated(seen[kind]))
+                for kind, column in zip(kinds, rows.columns, strict=True)
+            ]
+            is_unusual = len(linked[0]) >= 3 and np.any(linked, axis=0).mean() >= 0.9
+            if is_unusual and not rows.table.first_row:
+                raise errors.InputError(
+                    f"{path}, line {line}: {first} shares no name with any other row, so it may be "
+                    f"a header; pass --first_row={path}:{line + 1} if so, or "
+                    f"--first_row={path}:{line} if it is data."
+                )
+            notes.append(f"{path}, line {line}: {first} was read as data, not as a header.")
+    return notes
+
+
+def _repeated(names: pa.ChunkedArray) -> pa.Array:
+    counts = names.value_counts()
+    return counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+
+
+def _oddities(kb: knowledge.KnowledgeBase, splits: np.ndarray) -> list[str]:
+    """What is allowed, but often a sign that the tables do not fit together."""
+    notes = []
+    if not len(kb.types):
+        notes.append("No entity has a type, so there will be no concept answers.")
+    elif lone := len(np.setdiff1d(kb.types[:, 0], kb.facts[:, ::2])):
+        notes.append(f"Typed entities that are in no fact: {lone:,}.")
+    if (
+        len(kb.types)
+        and len(kb.hierarchy.rows)
+        and not np.isin(kb.types[:, 1], kb.hierarchy.rows).any()
+    ):
+        notes.append("No type is in the subclass table, so the hierarchy has no effect.")
+    train, held = kb.facts[splits == 0], kb.facts[splits > 0]
+    is_seen = np.isin(held[:, ::2], train[:, ::2]).all(axis=1) & np.isin(held[:, 1], train[:, 1])
+    if not is_seen.all():
+        notes.append(
+            f"Held-out facts with a name that is in no training fact: {(~is_seen).sum():,}."
+        )
     return notes
 
 
@@ -129,7 +168,7 @@ def _labelled(
     for name, label in zip(*(column.to_pylist() for column in columns), strict=True):
         labels.setdefault(name, {})[label] = None
     if unknown := len(set(labels).difference(*ids)):
-        notes.append(f"{unknown:,} labelled ids are in no other table and were left out.")
+        notes.append(f"Labelled ids left out for being in no other table: {unknown:,}.")
     spaces = []
     for kind, names in zip(("entity", "relation", "concept"), ids, strict=True):
         given = [list(labels.get(name, (name,))) for name in names]

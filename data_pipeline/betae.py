@@ -7,6 +7,7 @@ import collections
 import contextlib
 import pathlib
 import pickle
+import random
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -53,7 +54,7 @@ class Supplied(NamedTuple):
 
 def read_facts(folder: storage.PathLike, split: str) -> tables.Rows:
     """A split's facts by name. Each inverse line gives the same fact as the line it inverts."""
-    table = settings.Table(pathlib.Path(folder, f"{split}.txt"), first_row=1)
+    table = settings.Table(storage.to_path(folder) / f"{split}.txt", first_row=1)
     entities, relations = _names(folder)
     with _interpreting(table.path):
         columns = tables.read(table, tables.FACTS).columns
@@ -65,19 +66,21 @@ def read_facts(folder: storage.PathLike, split: str) -> tables.Rows:
                 "each fact must be listed under relation 2k, and reversed under 2k + 1"
             )
         named = [entities.take(heads), relations.take(numbers), entities.take(tails)]
-    return tables.Rows(table, named, None)
+    return tables.Rows(table, named)
 
 
 def read_queries(
     folder: storage.PathLike, split: str, names: vocabulary.Vocabulary
 ) -> dict[str, Supplied]:
     """The split's queries by shape, with their answers as given; none if it has no query file."""
-    path = pathlib.Path(folder, f"{split}-queries.pkl")
+    path = storage.to_path(folder) / f"{split}-queries.pkl"
     if not path.exists():
         return {}
     parts = ["answers"] if split == "train" else ["easy-answers", "hard-answers"]
     by_structure = _load(path)
-    easy, hard, *_ = [_load(pathlib.Path(folder, f"{split}-{part}.pkl")) for part in parts] + [{}]
+    easy, hard, *_ = [_load(storage.to_path(folder) / f"{split}-{part}.pkl") for part in parts] + [
+        {}
+    ]
     entity_numbers, relation_numbers = (
         np.array([(space.find(name) or [-1])[0] for name in own.to_pylist()], np.int32)
         for own, space in zip(_names(folder), names, strict=False)
@@ -87,6 +90,7 @@ def read_queries(
     with _interpreting(path):
         for shape in wanted:
             if asked := sorted(by_structure.get(_STRUCTURES[shape], ())):
+                random.Random(0).shuffle(asked)  # So that the first few are a fair sample.
                 kinds = np.array(list(_leaves(_STRUCTURES[shape])))
                 ids = np.array([list(_leaves(query)) for query in asked])
                 anchors, directed = (
@@ -108,7 +112,7 @@ def _names(folder: storage.PathLike) -> tuple[pa.Array, pa.Array]:
     """Entity names by number, and relation names by half the number of their forward direction."""
     found = []
     for file, step in (("id2ent.pkl", 1), ("id2rel.pkl", 2)):
-        path = pathlib.Path(folder, file)
+        path = storage.to_path(folder) / file
         names = _load(path)
         with _interpreting(path):
             own = [str(names[number]) for number in range(0, len(names), step)]

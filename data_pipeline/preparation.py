@@ -28,7 +28,7 @@ def prepare(
     Raises:
         InputError: if a table cannot be read, or `out` holds anything but an earlier data set.
     """
-    with storage.staged(pathlib.Path(out), datasets.FORMAT, replace=True) as folder:
+    with storage.staged(storage.to_path(out), datasets.FORMAT, replace=True) as folder:
         report(progress.Progress("Reading", 0, 1))
         assembled = assembly.assemble(sources, min_degree=config.min_degree)
         known = _split(assembled, config)

@@ -46,12 +46,14 @@ class Rows(NamedTuple):
     Attributes:
         table: Where it came from.
         columns: One string array for each column of the layout.
-        unconfirmed_line: The first row's line, if nothing says that it is not a header.
+        first_line: The first row's line, unless a header was recognised above it.
+        notes: What was left out.
     """
 
     table: settings.Table
     columns: list[pa.Array]
-    unconfirmed_line: int | None
+    first_line: int | None = None
+    notes: tuple[str, ...] = ()
 
 
 class _Cells(NamedTuple):
@@ -77,25 +79,54 @@ def read(table: settings.Table, layout: Layout) -> Rows:
     """
     content = pa.array([text.read(table.path)], pa.large_string())
     lines = pc.split_pattern(content, "\n").flatten()
-    cells = _split(table, lines, layout)
+    cells, comments = _split(table, lines, layout)
     columns = tuple(column - 1 for column in table.columns or range(1, len(layout) + 1))
     if len(columns) != len(layout):
         raise errors.InputError(f"{table.path}: --columns needs {_describe(layout)}.")
-    header = None if table.first_row else _find_header(cells, layout)
-    if header:
+    notes = []
+    if header := None if table.first_row else _find_header(cells, layout):
         index, named = header
-        columns = columns if table.columns else named
-        widest = cells.widths[index]
+        if (cells.widths[:index] >= len(layout)).any():
+            line = cells.lines[index]
+            problem = "this looks like a header, but the row above it could be data"
+            raise _error(
+                table,
+                line,
+                f"{problem}; say where the data starts with --first_row={table.path}:LINE",
+            )
+        columns, widest, words = (
+            columns if table.columns else named,
+            cells.widths[index],
+            cells.row(index),
+        )
+        above = ", and what is above it as a title" if index else ""
+        notes.append(
+            f"{table.path}, line {cells.lines[index]}: {words} was read as a header{above}."
+        )
         cells = cells.select(slice(index + 1, None))
+        cells = cells.select(~_repeats(cells, words))
     else:
         widest = np.inf if table.columns else len(layout)
+    if comments:
+        notes.append(
+            f"{table.path}: comments that could be rows were skipped: {len(comments):,}, "
+            f"from line {comments[0]}."
+        )
     _check_widths(table, cells, layout, max(columns) + 1, widest, is_headed=bool(header))
     arrays = [cells.values.take(cells.starts + column) for column in columns]
-    for array, words in zip(arrays, layout, strict=True):
+    for array, names in zip(arrays, layout, strict=True):
         if (row := pc.index(array, "").as_py()) >= 0:
-            raise _error(table, cells.lines[row], f"the {words[0]} is empty")
-    is_confirmed = header or table.first_row or not len(cells.lines)
-    return Rows(table, arrays, None if is_confirmed else int(cells.lines[0]))
+            raise _error(table, cells.lines[row], f"the {names[0]} is empty")
+    first_line = None if header or not len(cells.lines) else int(cells.lines[0])
+    return Rows(table, arrays, first_line, tuple(notes))
+
+
+def _repeats(cells: _Cells, header: list[str]) -> np.ndarray:
+    """The rows that are the header again, as in files joined end to end."""
+    same = cells.widths == len(header)
+    for column, word in enumerate(header):
+        same[same] = pc.equal(cells.values.take(cells.starts[same] + column), word)
+    return same
 
 
 def _error(table: settings.Table, line: int, problem: str) -> errors.InputError:
@@ -110,22 +141,35 @@ def _matches(lines: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(lines, pattern).to_numpy(zero_copy_only=False)
 
 
-def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> _Cells:
-    """Cuts lines into trimmed cells, less comments, empty rows and empty cells at a row's end."""
+def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> tuple[_Cells, list[int]]:
+    """Cuts lines into trimmed cells, less comments, empty rows and empty cells at a row's end.
+
+    Also gives the lines of the comments that have enough cells to be rows.
+    """
     first = table.first_row or 1
     lines = lines[first - 1 :]
-    hashed = _matches(lines, r"^\s*#")
-    sample = lines.filter(~hashed & _matches(lines, r"\S"))[:_SAMPLE_LINES].to_pylist()
+    hashed, is_filled = _matches(lines, r"^\s*#"), _matches(lines, r"\S")
+    sample = lines.filter(~hashed & is_filled)[:_SAMPLE_LINES].to_pylist()
     separator = table.separator or _separator(table, sample, layout)
+    comments, first_plain = [], np.argmax(np.append(~hashed & is_filled, True))
 
     def is_row(index: int) -> bool:
         if not hashed[index]:
             return True
-        return _is_hashed_row(table, lines[index].as_py(), first + index, separator, layout)
+        cells = [cell.strip() for cell in lines[index].as_py().split(separator) if cell.strip()]
+        if len(cells) < len(layout):
+            return False
+        if _named_columns(cells, layout):  # A header behind a `#`.
+            return bool(index < first_plain) and not table.first_row
+        if _is_name(table, cells[0], first + index):
+            return True
+        comments.append(first + index)
+        return False
 
-    # A tab-separated file has no quoting, unless its writer put every cell in quotes.
-    all_quoted = all(re.fullmatch(r'"[^\t]*"(\t"[^\t]*")*', line) for line in sample)
-    if separator != "\t" or (sample and all_quoted):
+    # A tab-separated file has no quoting, unless its writer quoted every cell but the numbers.
+    cell = r'(?:"[^\t]*"|[-+.\deE]*|NA)'
+    is_quoted = all('"' in line and re.fullmatch(rf"{cell}(?:\t{cell})*", line) for line in sample)
+    if separator != "\t" or (sample and is_quoted):
         rows, indexes = _split_quoted(table, lines, is_row, separator)
     else:
         wanted = ~hashed
@@ -137,7 +181,7 @@ def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> _Cells:
     owners = rows.value_parent_indices().to_numpy()[filled]
     widths = np.zeros(len(rows), int)
     np.maximum.at(widths, owners, filled - starts[owners] + 1)
-    return _Cells(values, starts, widths, first + indexes).select(widths > 0)
+    return _Cells(values, starts, widths, first + indexes).select(widths > 0), comments
 
 
 def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
@@ -160,25 +204,14 @@ def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
     raise errors.InputError(f"{table.path}: {problem}; name it with --separator.")
 
 
-def _is_hashed_row(
-    table: settings.Table, line: str, number: int, separator: str, layout: Layout
-) -> bool:
-    """Whether a line that starts with `#` is a row: a header, or one for a name like `#1`."""
-    cells = [cell.strip() for cell in line.split(separator) if cell.strip()]
-    if len(cells) < len(layout) or table.comments:
+def _is_name(table: settings.Table, cell: str, line: int) -> bool:
+    """Whether the first cell of a full row, which starts with `#`, is a name such as `#1`."""
+    if table.comments is not None:
+        return not table.comments
+    if re.match(r"#(\s|#|$)", cell):
         return False
-    if table.comments is False:
-        return True
-    if _named_columns(cells, layout):
-        return number == 1 and not table.first_row
-    if re.match(r"#(\s|#|$)", cells[0]):
-        return False
-    raise _error(
-        table,
-        number,
-        f"{cells[0]!r} could start a comment or be a name; say which with --comments=yes or "
-        "--comments=no",
-    )
+    problem = f"{cell!r} could start a comment or be a name"
+    raise _error(table, line, f"{problem}; say which with --comments=yes or --comments=no")
 
 
 def _split_quoted(
@@ -227,10 +260,11 @@ def _named_columns(cells: list[str], layout: Layout) -> tuple[int, ...] | None:
 
 
 def _find_header(cells: _Cells, layout: Layout) -> tuple[int, tuple[int, ...]] | None:
-    """The header's row and its columns. Shorter rows above it are a title."""
-    full = np.flatnonzero(cells.widths >= len(layout))
-    named = _named_columns(cells.row(full[0]), layout) if len(full) else None
-    return (full[0], named) if named else None
+    """The header's row and its columns. It is one of the first two rows with enough cells."""
+    for index in np.flatnonzero(cells.widths >= len(layout))[:2]:
+        if named := _named_columns(cells.row(index), layout):
+            return index, named
+    return None
 
 
 def _check_widths(
@@ -254,5 +288,8 @@ def _check_widths(
         problem += f"; choose among extra columns with --columns={table.path}:{order}"
     elif row == 0 and usual >= least and not is_headed:
         first = cells.lines[np.argmax(cells.widths == usual)]
-        problem += f"; if this is a title, pass --first_row={table.path}:{first}"
+        problem += (
+            f"; if this is a title, pass --first_row={table.path}:{first}, or :{first + 1} to skip "
+            "a header too"
+        )
     raise _error(table, cells.lines[row], problem)

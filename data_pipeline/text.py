@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import pathlib
 import zlib
 
 from lqac_jax import errors, storage
@@ -13,7 +12,7 @@ _DECOMPRESSORS = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.de
 
 def read(path: storage.PathLike) -> str:
     """The UTF-8 text of a plain or compressed file, every line ending turned into `\\n`."""
-    file = pathlib.Path(path)
+    file = storage.to_path(path)
     try:
         data = _DECOMPRESSORS.get(file.suffix.lower(), bytes)(file.read_bytes())
         # UTF-16 without a byte-order mark would pass as UTF-8 full of NULs.

@@ -34,6 +34,8 @@ def write_tables(answer: answering.Answer) -> None:
     if known:
         kinds = ", ".join(f"{count:,} {status}" for status, count in counts.items())
         _entity_table(f"Known answers: {len(known):,} of {sum(counts.values()):,} ({kinds})", known)
+    elif answer.num_known:
+        print(f"Known answers: {answer.num_known:,}, all filtered out.\n")
     else:
         print("No known answers.\n")
     if predicted:

@@ -42,7 +42,10 @@ def train(data: str, out: str, model: models.Model, schedule: config.Schedule) -
     from lqac_jax import training
 
     with display.reporter() as report:
-        return training.train(data, out, model=model, schedule=schedule, report=report)
+        run = training.train(data, out, model=model, schedule=schedule, report=report)
+    if caveat := model.caveat(run.params):
+        display.say(f"Note: {caveat}")
+    return run
 
 
 def load(folder: str) -> runs.Run:

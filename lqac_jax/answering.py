@@ -60,6 +60,7 @@ class Answer:
         counts: For each status, how many entities passed the filters, before `top_k`.
         note: Why there are no concepts, if the knowledge base has none to give.
         error: Why the query could not be answered. Only `ask_many` sets it.
+        num_known: How many answers are true of the listed facts, before any filter.
     """
 
     query: str
@@ -68,6 +69,7 @@ class Answer:
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
     note: str | None = None
     error: str | None = None
+    num_known: int = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -130,7 +132,7 @@ def ask_many(
     """Answers queries in order, in batches. A bad query gets an `Answer` with an `error`."""
     answerer = _Answerer(run, run.data.knowledge.whole, selection, _summarizer(run, selection))
     remaining = iter(questions)
-    size = _WINDOW if selection.top_k else 16
+    size = _WINDOW if selection.top_k else 32
     while window := list(itertools.islice(remaining, size)):
         yield from answerer.window(window)
 
@@ -186,13 +188,14 @@ class _Answerer:
         for row, statuses in enumerate(traversal.statuses(self.kb, batch[: len(texts)])):
             scores = self._scores(statuses, by_entity[row])
             instances, counts = self._instances(batch[row : row + 1], statuses, scores)
+            num_known = int((statuses <= traversal.Status.ASSUMED).sum())
             if not has_types or not scores.any():
                 concepts = []
             elif by_concept is not None:
                 concepts = self._ranked_concepts(np.exp(by_concept[row], dtype=float))
             else:
-                concepts = self._summary(scores, (statuses <= traversal.Status.ASSUMED).any())
-            yield Answer(texts[row], instances, concepts, counts, note)
+                concepts = self._summary(scores, num_known > 0)
+            yield Answer(texts[row], instances, concepts, counts, note, num_known=num_known)
 
     def _scores(self, statuses: np.ndarray, log_scores: np.ndarray) -> np.ndarray:
         """Only a calibrated model can say how far to doubt an assumed answer."""
@@ -231,7 +234,9 @@ class _Answerer:
 
     def _ranked_concepts(self, scores: np.ndarray) -> list[ConceptAnswer]:
         names, allowed = self.kb.names.concepts, (scores > 0) & (scores >= self.selection.min_score)
-        chosen = _best(scores, allowed, self.selection.top_k).tolist()
+        # Of concepts that tie, as the certain ones do, the largest goes first.
+        order = np.lexsort((-np.diff(self.kb.entailed_members.indptr), -scores))
+        chosen = order[allowed[order]][: self.selection.top_k].tolist()
         return [ConceptAnswer(names.ids[i], names.labels[i], float(scores[i])) for i in chosen]
 
     def _summary(self, scores: np.ndarray, has_known: bool) -> list[ConceptAnswer]:

@@ -17,5 +17,5 @@ def chunks(
     largest = min(most, tiles.queries, 1 << (fitting.bit_length() - 1))
     for start in range(0, len(rows), largest):
         piece = rows[start : start + largest]
-        size = min(size for size in (1, 16, largest) if size >= len(piece))
+        size = min(size for size in (1, min(32, largest), largest) if size >= len(piece))
         yield mesh.pad_rows(piece, size), len(piece)

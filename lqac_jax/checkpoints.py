@@ -75,7 +75,7 @@ def restore(
                 path, ocp.args.Composite(**items, **{_HISTORY: ocp.args.JsonRestore()})
             )
     except Exception as error:  # Orbax raises a bare Exception for an unreadable array.
-        reason = str(error).partition("\n")[0][:200]
+        reason = " ".join(str(error).split())[:200]
         raise errors.InputError(f"The checkpoint {path} cannot be read: {reason}") from error
     history = [Validation(**row) for row in saved[_HISTORY]["validations"]]
     return {name: saved[name] for name in templates}, history

@@ -144,7 +144,7 @@ class Dataset:
 
 def load_dataset(folder: storage.PathLike) -> Dataset:
     """Opens a folder written by `lqac prepare`."""
-    path = pathlib.Path(folder)
+    path = storage.to_path(folder)
     return Dataset(path, storage.read_manifest(path, FORMAT))
 
 

@@ -33,10 +33,10 @@ def measure(
         for name, shard in natural.items():
             tallies[name] = _tally(scorer, shard, smaller, max_queries)
             report(progress.Progress("Checking calibration", len(tallies), len(natural)))
-        groups = {"1p": [tallies.pop("1p")], "multi-hop": list(tallies.values())}
-        results["calibration"] = {
-            name: _calibration(sum(own)) for name, own in groups.items() if own
-        }
+        groups = collections.defaultdict(list)
+        for name, tally in tallies.items():
+            groups[name if name == "1p" else "multi-hop"].append(tally)
+        results["calibration"] = {name: _calibration(sum(own)) for name, own in groups.items()}
     return results
 
 

@@ -54,7 +54,7 @@ class Run:
 
 def load_run(folder: storage.PathLike, *, devices: jax.sharding.Mesh | None = None) -> Run:
     """Opens a folder written by `lqac train`, on any mesh; by default on all devices."""
-    path, devices = pathlib.Path(folder), devices or mesh.default_mesh()
+    path, devices = storage.to_path(folder), devices or mesh.default_mesh()
     manifest = storage.read_manifest(path, FORMAT)
     model = models.MODELS[manifest["model"]](**manifest["settings"])
     data = datasets.load_dataset(path / "data")

@@ -23,6 +23,11 @@ class Format(NamedTuple):
     command: str
 
 
+def to_path(path: PathLike) -> pathlib.Path:
+    """A user's path. Shells leave the `~` of `--flag=~/folder` as it is, so it is expanded here."""
+    return pathlib.Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for `~name`.
+
+
 def read_manifest(folder: pathlib.Path, kind: Format) -> dict[str, Any]:
     """The manifest of a folder of this kind.
 
@@ -77,8 +82,8 @@ def staged(folder: pathlib.Path, kind: Format, *, replace: bool) -> Iterator[pat
     """Yields an empty folder that takes the place of `folder` if the block succeeds."""
     _check_writable(folder, kind, replace)
     target = folder.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = pathlib.Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
+    nearest = next(parent for parent in target.parents if parent.exists())
+    scratch = pathlib.Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=nearest))
     new, old = scratch / "new", scratch / "old"
     try:
         new.mkdir()
@@ -86,6 +91,7 @@ def staged(folder: pathlib.Path, kind: Format, *, replace: bool) -> Iterator[pat
         _check_writable(folder, kind, replace)
         if target.exists():
             target.rename(old)
+        target.parent.mkdir(parents=True, exist_ok=True)
         new.rename(target)
     finally:
         if old.exists() and not target.exists():

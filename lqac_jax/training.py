@@ -52,7 +52,7 @@ def train(
         InputError: if `out` holds something else, or the loss stops being finite.
     """
     data = data if isinstance(data, datasets.Dataset) else datasets.load_dataset(data)
-    folder, devices = pathlib.Path(out), devices or mesh.default_mesh()
+    folder, devices = storage.to_path(out), devices or mesh.default_mesh()
     if not data.shards("train"):
         raise errors.InputError(f"{data.folder} holds no training queries.")
     objective = model.objective(data)
@@ -79,7 +79,7 @@ def steps(
     step = updates.make_step(objective, devices)
 
     def batch(number: int) -> interface.Batch:
-        return updates.place(objective.draw(np.random.default_rng([seed, number])), devices)
+        return updates.place(objective.draw(seed, number), devices)
 
     number, upcoming = first, batch(first)
     while True:

@@ -126,8 +126,11 @@ class _OpenWorld:
 
     def hop(self, slot: int, source: _Bounds) -> _Bounds:
         possible = source.possible
-        is_empty = not possible.complemented and not possible.rows.nnz
-        reachable = possible if is_empty else self._everything()
+        sizes = np.diff(possible.rows.indptr)
+        is_empty = sizes == (possible.rows.shape[1] if possible.complemented else 0)
+        unreachable = np.flatnonzero(is_empty).repeat(possible.rows.shape[1])
+        columns = np.arange(len(unreachable)) % possible.rows.shape[1]
+        reachable = _Sets(knowledge.incidence(unreachable, columns, possible.rows.shape), True)
         return _Bounds(self.exact.hop(slot, source.certain), reachable)
 
     def intersection(self, operands: Sequence[_Bounds]) -> _Bounds:

@@ -104,8 +104,8 @@ def _composed(name: str) -> str:
 
 def _short_forms(name: str) -> list[str]:
     """An IRI without its brackets, its last part, and the CURIE of an OBO IRI."""
-    if "://" not in name:
-        return [name]
-    iri = name.removeprefix("<").removesuffix(">")
+    iri = name[1:-1] if name.startswith("<") and name.endswith(">") else name
+    if "://" not in iri:
+        return [iri]
     last = re.split("[/#]", iri)[-1]
     return [iri, last, last.replace("_", ":", 1)] if "/obo/" in iri else [iri, last]

@@ -48,6 +48,10 @@ def test_names_come_through_unchanged_and_can_be_asked(lqac, odd_run):
     assert len(json.loads(out)["instances"]) == len(NAMES)
 
 
+def test_filtered_answers_are_not_called_absent(lqac, odd_run):
+    assert "14, all filtered out" in lqac("ask", odd_run, "r value hub", "--status=predicted").out
+
+
 def test_names_stay_text(lqac, odd_run):
     table = lqac("ask", odd_run, "r value hub", "--top_k=all").out
     assert "[bold]x[/bold]" in table

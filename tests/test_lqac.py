@@ -139,14 +139,14 @@ def _roles(batch, group):
 def test_the_loss_is_equation_20(settings, num_tasks, world):
     model, kb = Lqac(dim=8, batch_size=48, **settings), world.knowledge.up_to("train")
     objective, params = model.objective(world), _params(model, kb)
-    batch, paper = objective.draw(np.random.default_rng(1)), Paper(params, kb)
+    batch, paper = objective.draw(1, 0), Paper(params, kb)
     by_task = {}
     for group, weights in batch.weights.items():
         roles = _roles(batch, group)
         samples = [{role: ids[i] for role, ids in roles.items()} for i in range(len(weights))]
         scores = np.array([_paper_scores(paper, model, group, ids) for ids in samples])
         terms = -np.log(oracles.sigmoid(scores[:, :1] - scores[:, 1:]))
-        by_task.setdefault(group.task, []).append(terms[weights > 0].mean())
+        by_task.setdefault(group.task, []).extend(terms[weights > 0])
     assert len(by_task) == num_tasks
     assert sum(map(len, batch.weights.values())) == 48
     rows = {name: jax.tree.map(params[name].__getitem__, ids) for name, ids in batch.rows.items()}
@@ -158,7 +158,7 @@ def test_positives_are_answers_and_negatives_are_not(world):
     kb = world.knowledge.up_to("train")
     sets, batch = (
         oracles.Sets(kb),
-        Lqac(batch_size=256).objective(world).draw(np.random.default_rng(0)),
+        Lqac(batch_size=256).objective(world).draw(0, 0),
     )
     for group, weights in batch.weights.items():
         roles = _roles(batch, group)

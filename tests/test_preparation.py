@@ -43,6 +43,11 @@ def test_supplied_splits_stay(write, tmp_path):
     assert any("fewer than 2 test queries" in note for note in data.manifest["notes"])
 
 
+def test_a_tilde_means_home(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write("facts", "".join(LINES)).parent))
+    assert prepare(Sources(facts="~/facts"), "~/data", config=QUICK).folder == tmp_path / "data"
+
+
 def test_shards_are_read_without_a_copy(world):
     assert world.knowledge.whole.num_entities == 1_622
     before = pa.total_allocated_bytes()
@@ -65,7 +70,7 @@ def test_nothing_of_the_users_is_overwritten(write, tmp_path):
 def test_a_failure_leaves_the_old_data_and_nothing_else(write, tmp_path):
     good, bad = write("good", "".join(LINES)), write("bad", "".join(LINES) + "x\n")
     before = _contents(prepare(Sources(facts=good), tmp_path / "data", config=QUICK).folder)
-    for out in ("data", "new"):
+    for out in ("data", "new/inner"):
         with pytest.raises(InputError, match="line 81"):
             prepare(Sources(facts=bad), tmp_path / out, config=QUICK)
     assert _contents(tmp_path / "data") == before

@@ -36,7 +36,7 @@ def test_the_loss_is_a_sampled_softmax_with_n3(world):
     objective, rng = model.objective(world), np.random.default_rng(0)
     shapes = jax.eval_shape(objective.init, jax.random.key(0))
     params = jax.tree.map(lambda x: rng.normal(size=x.shape).astype(np.float32) / 2, shapes)
-    batch = objective.draw(rng)
+    batch = objective.draw(0, 0)
     published = jax.tree.map(np.asarray, objective.publish(params))
     entities, relations = (
         published[name] @ np.vstack([np.eye(3), 1j * np.eye(3)])

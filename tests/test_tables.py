@@ -33,6 +33,9 @@ def _rows(path, **options):
         _text(";", end="\r\n;;\r\n"),
         _text(",", cell=' "{}" '),
         _text("|"),
+        _text(cell='"{}"', end="\t0.5\n").join(['"head"\t"relation"\t"tail"\t"n"\n', ""]),
+        "head,relation,tail\n" + _text(",", end="\nhead,relation,tail\n"),
+        "# export\n# head\ttail\trelation\n" + "".join(f"{h}\t{t}\t{r}\n" for h, r, t in ROWS),
         "HEAD\tRelation\ttail\n" + _text(),
         "#subject\tpredicate\tobject\n" + _text(),
         "# Cities\n#subject\tpredicate\tobject\n" + _text(),
@@ -62,6 +65,11 @@ def test_quotes_are_text_in_a_tsv_and_syntax_in_a_csv(write):
     [
         ("Cities\n" + _text(), r"line 1: .*title.*--first_row=\S+:2", {"first_row": 2}),
         (_text(end="\t0.5\n"), "line 1: .*--columns", {"columns": (1, 2, 3)}),
+        (
+            "From X, 3 May, 2026\nhead,relation,tail\n" + _text(","),
+            "line 2: .*--first_row",
+            {"first_row": 3},
+        ),
         (_text("~"), "--separator", {"separator": "~"}),
         (_text() + "#Rome\tin\tItaly\n", "line 4: .*--comments", {"comments": True}),
     ],
@@ -103,6 +111,13 @@ def test_a_header_in_unknown_words_does_not_become_a_fact_unnoticed(write):
     assert "was read as data" in short.notes[0]
 
 
+def test_a_header_word_in_another_name_space_proves_nothing(write):
+    types = write("t", "entity\tkind\nParis\tcity\nLyon\tcity\nFrance\tland\n")
+    sources = Sources(facts=write("f", _text()), types=types, subclass=write("s", "city\tentity\n"))
+    with pytest.raises(InputError, match="may be a header"):
+        assembly.assemble(sources)
+
+
 def test_repeats_cycles_and_shared_ids(write):
     assembled = assembly.assemble(
         Sources(
@@ -117,8 +132,8 @@ def test_repeats_cycles_and_shared_ids(write):
     assert kb.entailed_types.toarray().all()
     assert (kb.names.entities.labels, kb.names.concepts.ids) == (["A", "Ex"], ["A", "B"])
     assert kb.names.entities.resolve("Also ex") == 1
-    assert "2 repeated rows" in assembled.notes[0]
-    assert "1 labelled ids" in assembled.notes[1]
+    assert "Repeated rows, counted once: 2." in assembled.notes
+    assert "Labelled ids left out for being in no other table: 1." in assembled.notes
 
 
 def test_names_that_look_alike_stay_apart_and_are_pointed_out(write):

@@ -34,7 +34,7 @@ def unbroken(world, one_device, tmp_path_factory):
 def test_a_sparse_step_equals_a_dense_one(world, one_device):
     objective = MODEL.objective(world)._replace(optimizer=optax.sgd(1.0, momentum=0.9))
     params = MODEL.init(jax.random.key(0), world.knowledge.whole)
-    batch = objective.draw(np.random.default_rng(0))
+    batch = objective.draw(0, 0)
 
     def loss(own):
         rows = {name: jax.tree.map(own[name].__getitem__, ids) for name, ids in batch.rows.items()}

@@ -52,6 +52,13 @@ def test_hand_worked_statuses(text, expected):
     assert "".join("SEAPX"[status] for status in statuses) == expected
 
 
+def test_a_status_does_not_depend_on_the_rest_of_the_batch():
+    kb = oracles.make_kb([(0, 0, 1)])
+    texts = (f"not (r0 some ({{e1}} and {{{name}}}))" for name in ("e2", "e1"))
+    batch = queries.concatenate([queries.bind(parse(text), kb.names) for text in texts])
+    assert traversal.statuses(kb, batch)[:, 3].tolist() == [Status.STATED, Status.ASSUMED]
+
+
 def test_a_deep_hierarchy_is_closed():
     kb = oracles.make_kb([], [(0, 0)], [(i, i + 1) for i in range(2_999)], sizes=(1, 1, 3_000))
     assert kb.entailed_types.nnz == 3_000

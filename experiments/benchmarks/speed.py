@@ -55,11 +55,11 @@ def eager_pytorch(data: datasets.Dataset, config: models.Lqac) -> dict[str, Work
     from lqac_jobs.benchmarks import eager
 
     model = eager.Eager(config, data.knowledge.up_to("train"))
-    draw, rng = config.objective(data).draw, np.random.default_rng(0)
+    draw, steps = config.objective(data).draw, itertools.count()
 
     def train() -> int:
         for _ in range(4):
-            model.step(draw(rng))
+            model.step(draw(0, next(steps)))
         return 4 * config.batch_size
 
     class Scorer:

@@ -36,6 +36,10 @@ class Model(config.Settings):
         """Scores queries, knowing nothing but `params` and `kb`."""
         raise NotImplementedError
 
+    def caveat(self, params: interface.Params) -> str | None:
+        """What a user should know about the scores that these parameters give."""
+        return None
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Propagation(Model):
@@ -78,6 +82,11 @@ class Propagation(Model):
 
         return scorer.Scorer(self, params, kb, mesh)
 
+    def caveat(self, params: interface.Params) -> str | None:
+        if params["calibration"].any():
+            return None
+        return "Too few facts were held out to calibrate, so scores are only a first guess."
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Lqac(Model):
@@ -88,7 +97,7 @@ class Lqac(Model):
 
     dim: int = config.setting(256, "Numbers in an embedding.", least=1, most=8_192)
     batch_size: int = config.setting(1_024, "Samples in a step.", least=16, most=2**20)
-    learning_rate: float = config.setting(0.01, "The optimiser's step size.", least=0)
+    learning_rate: float = config.setting(0.003, "The optimiser's step size.", least=0)
     negatives: int = config.setting(4, "Negative samples for each positive.", least=1, most=2**16)
     margin: float = config.setting(12.0, "The margin of the instance score.")
     norm: float = config.setting(1.0, "The norm that scales fuzzy sets.", least=1, most=100)

@@ -62,7 +62,7 @@ class Objective(NamedTuple):
 
     Attributes:
         init: Makes the parameters that are trained, from a random key.
-        draw: Samples a batch on the host, always of the same shapes.
+        draw: Gives the batch for a seed and a step number, on the host, always of the same shapes.
         loss: Takes the parameters, and the batch with each row number replaced by that row.
             Tables learn through the batch alone: in the parameters they are constants.
         optimizer: It sees only the table rows that the batch touches.
@@ -72,7 +72,7 @@ class Objective(NamedTuple):
     """
 
     init: Callable[[jax.Array], Params]
-    draw: Callable[[np.random.Generator], Batch]
+    draw: Callable[[int, int], Batch]
     loss: Callable[[Params, Batch], jax.Array]
     optimizer: optax.GradientTransformation
     checks: Checks

@@ -40,20 +40,26 @@ class _Source(NamedTuple):
 
 
 def build(config: models.Lqac, data: datasets.Dataset) -> interface.Objective:
-    """Adam on the mean of the tasks' losses, each the mean over its shapes."""
+    """Adam on the mean of the tasks' losses, each the mean over its samples."""
     sources = _sources(config, data)
     counts = _quotas([source.size for source in sources.values()], config.batch_size)
-    groups_in = collections.Counter(group.task for group in sources)
 
-    def draw(rng: np.random.Generator) -> interface.Batch:
+    def draw(seed: int, step: int) -> interface.Batch:
+        rng = np.random.default_rng([seed, step])
         rows: dict[str, dict[Group, dict[str, np.ndarray]]] = collections.defaultdict(dict)
-        weights = {}
+        is_real = {}
         for (group, source), count in zip(sources.items(), counts, strict=True):
-            ids, is_real = source.draw(count, config.negatives, rng)
+            ids, real = source.draw(count, config.negatives, rng)
             for table, roles in ids.items():
                 rows[table][group] = roles
-            share = 1 / (len(groups_in) * groups_in[group.task] * max(is_real.sum(), 1))
-            weights[group] = is_real * np.float32(share)
+            is_real[group] = real
+        totals = collections.Counter[str]()
+        for group, real in is_real.items():
+            totals[group.task] += int(real.sum())
+        weights = {
+            group: real / np.float32(len(totals) * max(totals[group.task], 1))
+            for group, real in is_real.items()
+        }
         return interface.Batch(dict(rows), weights)
 
     kb = data.knowledge.whole

@@ -134,7 +134,7 @@ def _fit_calibration(model: scorer.Scorer, data: datasets.Dataset) -> np.ndarray
     for name, shard in shards.items():
         limit = _MAX_QUERIES if name == "1p" else _MAX_QUERIES // len(shards)
         shape = calibration.shape_features(shard.batch.shape)
-        for rows, count in batching.chunks(np.arange(len(shard.batch))[:limit], model.kb, most=16):
+        for rows, count in batching.chunks(np.arange(len(shard.batch))[:limit], model.kb, most=32):
             easy, hard = (matrix[rows].toarray() for matrix in shard.answers["instance"])
             first, features = calibration.inputs(model.degrees(shard.batch[rows]), easy, shape)
             first, top = jax.lax.top_k(first, min(_TOP_PREDICTIONS, first.shape[1]))

@@ -132,6 +132,10 @@ class Predictor:
     def _tables(self) -> tuple[jax.Array, jax.Array]:
         return self.params["entities"], self.params["relations"]
 
+    @functools.cached_property
+    def _norms(self) -> jax.Array:
+        return jnp.linalg.norm(self.params["entities"], axis=1) + 1e-9
+
     def _chunk(self, count: int, sources: np.ndarray, relations: np.ndarray) -> Chunk:
         edges, num_entities = self.kb.edges, self.kb.num_entities
         evidence = rules.apply(self._rules, edges, sources, relations)
@@ -155,7 +159,7 @@ class Predictor:
             _some_targets(edges, shortlist, inverses, _PEERS),
         )
         counted = mesh.split_rows(counted, self.devices)
-        features = _features(*self._tables, *inputs[:2], on_device, logits, *counted)
+        features = _features(*self._tables, self._norms, *inputs[:2], on_device, logits, *counted)
         return Chunk(count, shortlist, features, rest)
 
     def _priors(
@@ -178,8 +182,10 @@ class Predictor:
     def _self_priors(self) -> np.ndarray:
         """Embeddings put an entity near itself, but few relations link one to itself."""
         starts, relations, tails = self.kb.facts.T
-        has_loops = np.bincount(relations, starts == tails, self.kb.num_relations) > 0
-        return np.where(has_loops, 0, _EXCLUDED).astype(np.float32)
+        loops, sizes = np.bincount(relations, starts == tails), np.bincount(relations)
+        priors = np.full(self.kb.num_relations, _EXCLUDED, np.float32)
+        priors[np.flatnonzero(loops)] = np.log(loops[loops > 0] / sizes[loops > 0])
+        return priors
 
 
 def _some_targets(
@@ -203,7 +209,7 @@ def _shortlist(
     points = embeddings.product(entities[sources], relation_table[relations])
     scores = jnp.inner(points, entities) + priors
     best, shortlist = jax.vmap(functools.partial(tiling.top_k, count=SHORTLIST))(scores)
-    floor = best[:, -1:]
+    floor = best.min(axis=1, keepdims=True)  # Slicing `best` would turn the search into a sort.
     # Ties with the last of the shortlist are left out too: dropping them is cheaper than a scatter.
     is_rest = (scores < floor) & (priors > _EXCLUDED / 2)
     weights = jnp.where(is_rest, jnp.exp(jnp.maximum(scores - floor, -25)), 0)
@@ -215,6 +221,7 @@ def _shortlist(
 def _features(
     entities: jax.Array,
     relation_table: jax.Array,
+    norms: jax.Array,
     sources: jax.Array,
     relations: jax.Array,
     shortlist: jax.Array,
@@ -224,12 +231,16 @@ def _features(
     siblings: jax.Array,
     peers: jax.Array,
 ) -> Features:
+    def cosines(first: jax.Array, second: jax.Array) -> jax.Array:
+        products = jnp.einsum("pad,pbd->pab", entities[first], entities[second])
+        return products / (norms[first][:, :, None] * norms[second][:, None])
+
     source, targets = entities[sources], entities[shortlist]
     forward = embeddings.product(source, relation_table[relations])
     backward = embeddings.product(source, embeddings.conjugate(relation_table[relations ^ 1]))
     raw, reverse = (jnp.einsum("pcd,pd->pc", targets, point) for point in (forward, backward))
-    to_siblings = _cosines(targets, entities[siblings]) * (siblings >= 0)[:, None]
-    to_peers = _cosines(entities[peers.reshape(len(peers), -1)], source[:, None])
+    to_siblings = cosines(shortlist, siblings) * (siblings >= 0)[:, None]
+    to_peers = cosines(peers.reshape(len(peers), -1), sources[:, None])
     to_peers = to_peers.reshape(peers.shape) * (peers >= 0)
     total = jax.nn.logsumexp(logits, axis=1, keepdims=True)
     shares = logits - total
@@ -238,14 +249,9 @@ def _features(
         bounded[:, :-1],
         jnp.broadcast_to(jnp.log1p(jnp.arange(SHORTLIST, dtype=float)), raw.shape),
         shortlist == sources[:, None],
-        _cosines(targets, source[:, None])[..., 0],
+        cosines(shortlist, sources[:, None])[..., 0],
         *(part for own in (raw, reverse) for part in (own, own - own.max(axis=1, keepdims=True))),
         *(part for own in (to_siblings, to_peers) for part in (own.mean(-1), own.max(-1))),
     ]
     pair = [pair_counted, bounded[:, :1], bounded[:, -1:], jnp.maximum(total, -30)]
     return Features(shares, jnp.dstack([*columns, counted]), jnp.hstack(pair))
-
-
-def _cosines(first: jax.Array, second: jax.Array) -> jax.Array:
-    norms = [jnp.linalg.norm(vectors, axis=-1) + 1e-9 for vectors in (first, second)]
-    return jnp.einsum("pad,pbd->pab", first, second) / (norms[0][:, :, None] * norms[1][:, None])

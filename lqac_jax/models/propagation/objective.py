@@ -83,9 +83,14 @@ def _draw(
     fact_weights: np.ndarray,
     odds: np.ndarray,
     codes: np.ndarray,
-    rng: np.random.Generator,
+    seed: int,
+    step: int,
 ) -> interface.Batch:
-    chosen = rng.integers(len(facts), size=config.batch_size)
+    epoch, offset = divmod(step * config.batch_size, len(facts))
+    chosen = _order(len(facts), seed, epoch).take(
+        offset + np.arange(config.batch_size), mode="wrap"
+    )
+    rng = np.random.default_rng([seed, step, 1])
     half = config.negatives // 2
     by_degree = facts[rng.integers(len(facts), size=half), 2 * rng.integers(2, size=half)]
     uniform = rng.integers(len(odds), size=config.negatives - half, dtype=np.int32)
@@ -96,6 +101,11 @@ def _draw(
     }
     rows = {"entities": ids, "relations": 2 * facts[chosen, 1:2] + np.arange(2, dtype=np.int32)}
     return interface.Batch(rows, weights, (ids, {role: codes[own] for role, own in ids.items()}))
+
+
+@functools.lru_cache(maxsize=1)
+def _order(num_facts: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(num_facts)
 
 
 def _odds(kb: knowledge.KnowledgeBase) -> np.ndarray:

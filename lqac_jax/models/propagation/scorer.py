@@ -76,7 +76,7 @@ class Scorer:
 
 def _in_pieces(score: Callable[[queries.Queries], jax.Array], batch: queries.Queries) -> np.ndarray:
     """Scores a few queries at a time, so that their sets stay in the cache."""
-    size = tiling.tiles().pairs // 2
+    size = tiling.tiles().pairs
     pieces = [score(batch[start : start + size]) for start in range(0, len(batch), size)]
     return np.concatenate(pieces)
 
