@@ -83,30 +83,15 @@ def read(table: settings.Table, layout: Layout) -> Rows:
     columns = tuple(column - 1 for column in table.columns or range(1, len(layout) + 1))
     if len(columns) != len(layout):
         raise errors.InputError(f"{table.path}: --columns needs {_describe(layout)}.")
-    notes = []
-    if header := None if table.first_row else _find_header(cells, layout):
+    notes, widest = [], np.inf if table.columns else len(layout)
+    if header := None if table.first_row else _find_header(table, cells, layout):
         index, named = header
-        if (cells.widths[:index] >= len(layout)).any():
-            line = cells.lines[index]
-            problem = "this looks like a header, but the row above it could be data"
-            raise _error(
-                table,
-                line,
-                f"{problem}; say where the data starts with --first_row={table.path}:LINE",
-            )
-        columns, widest, words = (
-            columns if table.columns else named,
-            cells.widths[index],
-            cells.row(index),
-        )
+        words, line = cells.row(index), cells.lines[index]
+        columns, widest = columns if table.columns else named, len(words)
         above = ", and what is above it as a title" if index else ""
-        notes.append(
-            f"{table.path}, line {cells.lines[index]}: {words} was read as a header{above}."
-        )
+        notes.append(f"{table.path}, line {line}: {words} was read as a header{above}.")
         cells = cells.select(slice(index + 1, None))
         cells = cells.select(~_repeats(cells, words))
-    else:
-        widest = np.inf if table.columns else len(layout)
     if comments:
         notes.append(
             f"{table.path}: comments that could be rows were skipped: {len(comments):,}, "
@@ -259,10 +244,17 @@ def _named_columns(cells: list[str], layout: Layout) -> tuple[int, ...] | None:
     return tuple(found)
 
 
-def _find_header(cells: _Cells, layout: Layout) -> tuple[int, tuple[int, ...]] | None:
-    """The header's row and its columns. It is one of the first two rows with enough cells."""
-    for index in np.flatnonzero(cells.widths >= len(layout))[:2]:
-        if named := _named_columns(cells.row(index), layout):
+def _find_header(
+    table: settings.Table, cells: _Cells, layout: Layout
+) -> tuple[int, tuple[int, ...]] | None:
+    """The header's row and its columns. Shorter rows above it are a title."""
+    for is_second, index in enumerate(np.flatnonzero(cells.widths >= len(layout))[:2]):
+        named = _named_columns(cells.row(index), layout)
+        if named and is_second:
+            problem = "this looks like a header, but the row above it could be data"
+            advice = f"say where the data starts with --first_row={table.path}:LINE"
+            raise _error(table, cells.lines[index], f"{problem}; {advice}")
+        if named:
             return index, named
     return None
 

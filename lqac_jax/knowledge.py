@@ -85,7 +85,7 @@ class Edges:
     @functools.cached_property
     def sizes(self) -> np.ndarray:
         """The number of edges in each group, and a last 0 for group -1."""
-        return np.append(np.diff(self.targets.indptr), 0)
+        return np.pad(np.diff(self.targets.indptr).astype(np.int64), (0, 1))
 
     @functools.cached_property
     def first_groups(self) -> np.ndarray:

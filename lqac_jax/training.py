@@ -113,7 +113,10 @@ def _fit(
     done, spent = (history[-1].step, history[-1].seconds) if history else (0, 0.0)
     started, losses, note = time.monotonic() - spent, [], ""
     validate = _validator(data, model, objective.checks, schedule, devices)
-    publish = jax.jit(objective.publish, out_shardings=mesh.replicated(devices))
+    publish = jax.jit(  # Copied, because the next step reuses the state's memory.
+        lambda params: jax.tree.map(jnp.copy, objective.publish(params)),
+        out_shardings=mesh.replicated(devices),
+    )
     with checkpoints.writer(folder) as manager:
         stream = steps(objective, trees["state"], devices, seed=schedule.seed, first=done)
         for number, (state, loss) in enumerate(stream, start=done + 1):
@@ -123,7 +126,7 @@ def _fit(
             if not math.isfinite(loss) or (is_due and not _is_finite(state)):
                 raise _divergence(number, history)
             if is_due:
-                params = jax.tree.map(jnp.copy, publish(state.params))
+                params = publish(state.params)
                 mrr, seconds = validate(params), time.monotonic() - started
                 history.append(checkpoints.Validation(number, seconds, float(np.mean(losses)), mrr))
                 best = params if best_of(history) is history[-1] else trees["best"]

@@ -115,7 +115,8 @@ class _Propagate:
             ):
                 sources, targets = edges.of_relation(relation)
                 np.add.at(row, targets, own[sources])
-        return _Set(_chances(self._add_predicted(rates, members, strengths, relations)))
+        self._add_predicted(rates, members, strengths, relations)
+        return _Set(_chances(rates))
 
     def intersection(self, operands: Sequence[_Set]) -> _Set:
         return _Set(functools.reduce(_both, (operand.degrees for operand in operands)))
@@ -138,26 +139,25 @@ class _Propagate:
 
     def _add_predicted(
         self, rates: np.ndarray, members: np.ndarray, strengths: np.ndarray, relations: np.ndarray
-    ) -> jax.Array | np.ndarray:
+    ) -> None:
         """Adds the members' missing edges. A pair that several queries need is predicted once."""
         rows, columns = np.nonzero(strengths > 1e-3 * strengths.max(axis=1, keepdims=True))
         asked = np.stack([members[rows, columns], relations[rows]])
         (sources, directed), places = np.unique(asked, axis=1, return_inverse=True)
         weights = np.zeros((len(sources), len(rates)), np.float32)
         weights[places.ravel(), rows] = strengths[rows, columns]
-        rest, start = jnp.zeros(rates.shape), 0
+        start = 0
         for chunk in self.scorer.link_predictor.chunks(sources, directed):
             own = mesh.pad_rows(
                 weights[start : start + chunk.num_pairs], len(chunk.shortlist), fill=0
             )
             expected = links.rates(self.scorer.params["links"], chunk.features)
-            rest = _add_rest(rest, own, expected, chunk.rest)
+            rates += np.asarray(_spread(own, expected, chunk.rest))[:, : rates.shape[1]]
             chances = -_MOST_LIKELY * np.expm1(-np.asarray(expected)[:, :-1] / _MOST_LIKELY)
             pairs, askers = own.nonzero()
             reached = -np.log1p(-own[pairs, askers][:, None] * chances[pairs])
             np.add.at(rates, (askers[:, None], chunk.shortlist[pairs]), reached)
             start += chunk.num_pairs
-        return rest + rates
 
 
 _both, _either = map(jax.jit, kernels.PRODUCT)
@@ -186,7 +186,6 @@ def _top(scores: jax.Array, count: int) -> jax.Array:
 
 
 @jax.jit
-def _add_rest(
-    total: jax.Array, weights: jax.Array, expected: jax.Array, shares: jax.Array
-) -> jax.Array:
-    return total + ((weights * expected[:, -1:]).T @ shares)[:, : total.shape[1]]
+def _spread(weights: jax.Array, expected: jax.Array, shares: jax.Array) -> jax.Array:
+    """(queries, padded entities): the rates of the entities that are on no shortlist."""
+    return (weights * expected[:, -1:]).T @ shares
