@@ -107,7 +107,7 @@ def test_table_flags_apply_to_the_file_they_name(lqac, write, tmp_path):
         ("train --data=nowhere --out=o", "nowhere does not exist", 1),
         ("train --data=d", "--out is required", 2),
         ("train --data=d --out=o --max_step=3", "max_step", 2),
-        ("train --data=d --out=o --dim=0", "dim must be at least 1", 1),
+        ("train --data=d --out=o --dim=0", "dim must be at least 2", 1),
         ("train --data=d --out=o --learning_rate=nan", "finite", 1),
         ("train --data=d --out=o --model=popularity --dim=4", "not a setting", 2),
         ("train --flagfile=missing.flags", "missing.flags", 2),

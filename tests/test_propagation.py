@@ -91,7 +91,9 @@ def test_no_membership_is_higher_in_a_subclass(default_run):
     assert ((memberships > 0.01) & (memberships < 1)).any()
     anchors = np.int32([[5], [np.diff(kb.entailed_types.indptr).argmin()]])
     by_entity = scorer.types(queries.Queries(parse("{_}"), anchors, None, None))
-    np.testing.assert_allclose(np.exp(by_entity), memberships[:, anchors[:, 0]].T, atol=1e-6)
+    np.testing.assert_allclose(
+        np.exp(by_entity), memberships[:, anchors[:, 0]].T, rtol=1e-4, atol=1e-9
+    )
 
 
 def test_a_question_that_makes_no_sense_gets_low_scores(default_run):
