@@ -62,7 +62,9 @@ def run(fv: flags.FlagValues) -> None:
                 display.table(f"{title}, in %", [first_column, *columns.values()], rows, left=1)
 
 
-def _cell(value: float) -> str:
+def _cell(value: float | None) -> str:
+    if value is None:
+        return ""
     return f"{value:,}" if isinstance(value, int) else f"{100 * value:.1f}"
 
 

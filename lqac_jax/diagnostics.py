@@ -63,11 +63,11 @@ def _tally(
     return tally
 
 
-def _calibration(tally: Any) -> dict[str, float]:
+def _calibration(tally: Any) -> dict[str, float | None]:
     counts, scores, hits = tally[:, 1:]
     return {
         "predictions": int(counts.sum()),
-        "ece": float(abs(scores - hits).sum() / max(counts.sum(), 1)),
+        "ece": float(abs(scores - hits).sum() / counts.sum()) if counts.any() else None,
         "recall": float(hits.sum() / max(tally[2].sum(), 1)),
     }
 
