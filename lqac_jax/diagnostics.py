@@ -22,7 +22,7 @@ def measure(
     """The "summaries" and, for a model that claims it, "calibration" parts of `evaluate`."""
     smaller, larger = (run.data.knowledge.up_to(name) for name in (datasets.before(split), split))
     scorer = run.model.scorer(run.params, smaller, run.devices)
-    results = {}
+    results: dict[str, Any] = {}
     if "1p" in (shards := run.data.shards(split)) and len(smaller.types):
         control = models.Traversal().scorer({}, smaller, run.devices)
         results["summaries"] = _summaries(
