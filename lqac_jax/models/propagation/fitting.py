@@ -104,7 +104,7 @@ def _complete_pairs(
     """A sample of the pairs that miss no edge, and how many pairs each stands for.
 
     Nearly all pairs are absurd, so most draws go to those that are not: pairs with an edge, and
-    pairs whose relation is one of a neighbouring peer's.
+    pairs whose relation often goes with one that the entity has.
     """
     edges, size = kb.edges, kb.num_entities * kb.edges.num_directed
     has = edges.degrees.sign().tocsr()
