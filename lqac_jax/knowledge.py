@@ -7,7 +7,7 @@ import graphlib
 import numpy as np
 from scipy import sparse
 
-from lqac_jax import ragged, vocabulary
+from lqac_jax import axioms, ragged, vocabulary
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -133,12 +133,14 @@ class KnowledgeBase:
         facts: Distinct (head, relation, tail) rows.
         types: Distinct (entity, concept) rows, as listed.
         hierarchy: The subclass rows.
+        ontology: The axioms that are no subclass row, over the ids in `names`.
     """
 
     names: vocabulary.Vocabulary
     facts: np.ndarray
     types: np.ndarray
     hierarchy: Hierarchy
+    ontology: tuple[axioms.Axiom, ...] = ()
 
     @property
     def num_entities(self) -> int:
