@@ -1,6 +1,11 @@
-"""The axioms of an ontology, over the same expressions and names as queries."""
+"""The axioms of an ontology, over the same expressions and names as queries.
+
+`str(axiom)` reads like Manchester syntax.
+"""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from lqac_jax import expressions
 
@@ -20,6 +25,11 @@ class SubClassOf(Axiom):
     sub: expressions.Expression
     sup: expressions.Expression
 
+    def __str__(self) -> str:
+        if not isinstance(self.sub, expressions.OneOf) or len(self.sub.names) != 1:
+            return f"{self.sub} SubClassOf {self.sup}"
+        return f"{expressions.quote(self.sub.names[0])} Type {self.sup}"
+
 
 @dataclasses.dataclass(frozen=True)
 class Equivalent(Axiom):
@@ -27,12 +37,20 @@ class Equivalent(Axiom):
 
     operands: tuple[expressions.Expression, ...]
 
+    def __str__(self) -> str:
+        return " EquivalentTo ".join(map(str, self.operands))
+
 
 @dataclasses.dataclass(frozen=True)
 class Disjoint(Axiom):
     """No two of the operands share a member."""
 
     operands: tuple[expressions.Expression, ...]
+
+    def __str__(self) -> str:
+        if len(self.operands) == 2:
+            return " DisjointWith ".join(map(str, self.operands))
+        return "DisjointClasses: " + ", ".join(map(str, self.operands))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +61,12 @@ class SubPropertyOf(Axiom):
     chain: tuple[str, ...]
     sup: str
 
+    def __str__(self) -> str:
+        sup = expressions.quote(self.sup)
+        if self.chain == (self.sup, self.sup):
+            return f"Transitive: {sup}"
+        return f"{' o '.join(map(expressions.quote, self.chain))} SubPropertyOf {sup}"
+
 
 @dataclasses.dataclass(frozen=True)
 class Inverse(Axiom):
@@ -50,6 +74,20 @@ class Inverse(Axiom):
 
     first: str
     second: str
+
+    def __str__(self) -> str:
+        first, second = map(expressions.quote, (self.first, self.second))
+        return f"Symmetric: {first}" if first == second else f"{first} InverseOf {second}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Reflexive(Axiom):
+    """Everything has an edge of `relation` to itself."""
+
+    relation: str
+
+    def __str__(self) -> str:
+        return f"Reflexive: {expressions.quote(self.relation)}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +97,9 @@ class Domain(Axiom):
     relation: str
     concept: expressions.Expression
 
+    def __str__(self) -> str:
+        return f"{expressions.quote(self.relation)} Domain {self.concept}"
+
 
 @dataclasses.dataclass(frozen=True)
 class Range(Axiom):
@@ -66,3 +107,72 @@ class Range(Axiom):
 
     relation: str
     concept: expressions.Expression
+
+    def __str__(self) -> str:
+        return f"{expressions.quote(self.relation)} Range {self.concept}"
+
+
+def is_supported(axiom: Axiom) -> bool:
+    """Whether the reasoner takes this axiom (docs/reasoning.md).
+
+    >>> a, b, c = map(expressions.Concept, "ABC")
+    >>> is_supported(SubClassOf(a | b, ~c)), is_supported(SubClassOf(c, a | b))
+    (True, False)
+    """
+    match axiom:
+        case SubClassOf(sub, sup):
+            return is_condition(sub) and is_consequence(sup)
+        case Equivalent(operands):
+            return all(map(is_condition, operands)) and all(map(is_consequence, operands))
+        case Disjoint(operands):
+            return all(map(is_condition, operands))
+        case Domain(_, concept) | Range(_, concept):
+            return is_consequence(concept)
+        case SubPropertyOf(chain):
+            return len(chain) > 0
+    return isinstance(axiom, Inverse | Reflexive)
+
+
+def is_condition(expression: expressions.Expression) -> bool:
+    """Whether the reasoner can tell what belongs to it: it has no `not` and no `only`."""
+    is_open = not isinstance(expression, expressions.Not | expressions.Only)
+    return is_open and all(map(is_condition, expression.children))
+
+
+def is_consequence(expression: expressions.Expression) -> bool:
+    """Whether the reasoner can use that something belongs to it: it leaves no choice open."""
+    match expression:
+        case expressions.Some(_, expressions.OneOf(names)):
+            return len(names) == 1
+        case expressions.Not(operand):
+            return is_condition(operand)
+        case expressions.Concept() | expressions.And() | expressions.Some():
+            return all(map(is_consequence, expression.children))
+    return False
+
+
+_Named = TypeVar("_Named", bound=Axiom | expressions.Expression)
+_NAME_FIELDS = {"name": "concept", "names": "entity"} | dict.fromkeys(
+    ("relation", "chain", "sup", "first", "second"), "relation"
+)
+
+
+def renamed(item: _Named, rename: Callable[[str, str], str]) -> _Named:
+    """An axiom or expression with each name replaced by `rename(kind, name)`.
+
+    `kind` is "entity", "relation" or "concept".
+
+    >>> print(renamed(Range("r", expressions.Concept("A")), lambda kind, name: kind))
+    relation Range concept
+    """
+
+    def visit(value: Any, field: str) -> Any:
+        if isinstance(value, str):
+            return rename(_NAME_FIELDS[field], value)
+        if isinstance(value, tuple):
+            return tuple(visit(part, field) for part in value)
+        if isinstance(value, bool):
+            return value
+        return type(value)(*(visit(getattr(value, own), own) for own in value.__match_args__))
+
+    return visit(item, "")
