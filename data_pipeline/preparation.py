@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lqac_data import assembly, betae, sampling, settings, splits
-from lqac_jax import datasets, progress, queries, storage
+from lqac_jax import datasets, errors, progress, queries, storage
 
 _MAX_WORKERS = 8
 
@@ -31,6 +31,11 @@ def prepare(
     with storage.staged(storage.to_path(out), datasets.FORMAT, replace=True) as folder:
         report(progress.Progress("Reading", 0, 1))
         assembled = assembly.assemble(sources, min_degree=config.min_degree)
+        if not len(assembled.kb.facts):
+            raise errors.InputError(
+                "There are no facts between entities to train on; give some with --facts, or use "
+                "`lqac reason` for an ontology alone."
+            )
         known = _split(assembled, config)
         datasets.write_knowledge(folder, known)
         report(progress.Progress("Reading", 1, 1))

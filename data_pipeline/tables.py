@@ -38,6 +38,7 @@ SUBCLASS = _layout(
     "superclass super parent superconcept supertype broader parentclass subclassof",
 )
 LABELS = _layout("id identifier iri uri entity concept", "label name preflabel title")
+ALIASES = _layout("id identifier iri uri entity", "alias synonym")
 
 
 class Rows(NamedTuple):

@@ -2,6 +2,7 @@
 
 import re
 import urllib.parse
+from collections.abc import Mapping
 
 BASE = "urn:lqac:name#"
 OBO = "http://purl.obolibrary.org/obo/"
@@ -56,3 +57,9 @@ def from_iri(iri: str) -> str:
 def plain(name: str) -> str:
     """`from_iri(to_iri(name))`: the spelling that all names of one thing share."""
     return from_iri(to_iri(name)) if name.startswith(("<", OBO, BASE)) else name
+
+
+def expand(curie: str, prefixes: Mapping[str, str]) -> str | None:
+    """The IRI that `prefix:name` stands for, if the prefix is known."""
+    prefix, colon, local = curie.partition(":")
+    return prefixes[prefix] + local if colon and prefix in prefixes else None

@@ -5,10 +5,10 @@ import dataclasses
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from lqac_jax import errors, expressions
+from lqac_jax import errors, expressions, iris
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -20,22 +20,35 @@ class Names:
         ids: Distinct names, as in the user's tables.
         labels: What to show for each; the id itself where no label was given.
         synonyms: Further labels that can be asked, as (number, label).
+        prefixes: What the CURIEs that can be asked stand for.
     """
 
     kind: str
     ids: Sequence[str]
     labels: Sequence[str]
     synonyms: Sequence[tuple[int, str]] = ()
+    prefixes: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def find(self, name: str) -> list[int]:
-        """The number of the id `name`; failing that, of all it labels or abbreviates."""
+        """The number of the id `name`; failing that, of all it labels or abbreviates.
+
+        A label that is shown comes before a synonym, and both before an IRI's last part.
+        """
         if name in self._by_id:
             return [self._by_id[name]]
+        for iri in (iris.expand(name, self.prefixes), name):
+            if iri and (same := iris.plain(iri)) in self._by_id:
+                return [self._by_id[same]]
         name = _composed(name)
-        return sorted(self._by_label.get(name) or self._by_short_form.get(name) or ())
+        return sorted(
+            self._by_label.get(name)
+            or self._by_synonym.get(name)
+            or self._by_short_form.get(name)
+            or self._by_short_form.get(iris.expand(name, self.prefixes) or "", ())
+        )
 
     def resolve(self, name: str) -> int:
         """The one number that `name` stands for.
@@ -61,7 +74,7 @@ class Names:
 
         matches = rapidfuzz.process.extract(
             name[:200],
-            sorted({*self.ids, *self._by_label, *self._by_short_form}),
+            sorted({*self.ids, *self._by_label, *self._by_synonym, *self._by_short_form}),
             scorer=rapidfuzz.fuzz.ratio,
             processor=str.casefold,
             limit=3,
@@ -75,18 +88,15 @@ class Names:
 
     @functools.cached_property
     def _by_label(self) -> dict[str, set[int]]:
-        index = collections.defaultdict(set)
-        for number, label in (*enumerate(self.labels), *self.synonyms):
-            index[_composed(label)].add(number)
-        return index
+        return _index(enumerate(self.labels))
+
+    @functools.cached_property
+    def _by_synonym(self) -> dict[str, set[int]]:
+        return _index(self.synonyms)
 
     @functools.cached_property
     def _by_short_form(self) -> dict[str, set[int]]:
-        index = collections.defaultdict(set)
-        for number, name in enumerate(self.ids):
-            for form in _short_forms(name):
-                index[_composed(form)].add(number)
-        return index
+        return _index((n, form) for n, name in enumerate(self.ids) for form in _short_forms(name))
 
 
 class Vocabulary(NamedTuple):
@@ -97,15 +107,22 @@ class Vocabulary(NamedTuple):
     concepts: Names
 
 
+def _index(named: Iterable[tuple[int, str]]) -> dict[str, set[int]]:
+    index = collections.defaultdict(set)
+    for number, name in named:
+        index[_composed(name)].add(number)
+    return index
+
+
 def _composed(name: str) -> str:
     """An accent matches whether it was saved as part of its letter or after it."""
     return unicodedata.normalize("NFC", name)
 
 
 def _short_forms(name: str) -> list[str]:
-    """An IRI without its brackets, its last part, and the CURIE of an OBO IRI."""
-    iri = name[1:-1] if name.startswith("<") and name.endswith(">") else name
-    if "://" not in iri:
-        return [iri]
-    last = re.split("[/#]", iri)[-1]
-    return [iri, last, last.replace("_", ":", 1)] if "/obo/" in iri else [iri, last]
+    """The IRI of a name that has one of its own, its last part, and its plain spelling."""
+    iri = iris.to_iri(name) if ":" in name else iris.BASE
+    if iri.startswith(iris.BASE):
+        iri = name[1:-1] if name.startswith("<") and name.endswith(">") else name
+    has_parts = "://" in iri or iri.startswith("urn:")
+    return [iri, iris.from_iri(iri), re.split("[/#]", iri)[-1]] if has_parts else [iri]

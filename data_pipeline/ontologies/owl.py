@@ -1,0 +1,147 @@
+"""Reads OWL's functional, XML and Manchester syntaxes, through py-horned-owl."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyhornedowl
+
+from lqac_data import syntaxes, text
+from lqac_data.ontologies import collecting, markup, weakening
+from lqac_jax import errors, expressions, storage
+
+_SERIALISATIONS: dict[str, Any] = {
+    syntaxes.FUNCTIONAL: "ofn",
+    syntaxes.OWL_XML: "owx",
+    syntaxes.MANCHESTER: "omn",
+}
+_MAX_NESTING = 500  # The parsers recurse, and a few thousand levels end the process.
+_LEFT_OUT = {
+    "Annotation": collecting.ANNOTATIONS,
+    "DataPropertyAssertion": collecting.LITERALS,
+    "Data": collecting.DATA_AXIOMS,
+}
+
+
+def read(path: storage.PathLike, syntax: str, into: collecting.Collector) -> None:
+    """Adds one document."""
+    content = markup.read(path) if syntax == syntaxes.OWL_XML else text.read(path)
+    if _nesting(content, syntax) > _MAX_NESTING:
+        raise errors.InputError(f"{path}: expressions are nested more than {_MAX_NESTING} deep.")
+    try:
+        document = pyhornedowl.open_ontology_from_string(content, _SERIALISATIONS[syntax])
+    except ValueError as error:
+        raise _mistake(path, syntax, str(error)) from None
+    into.add_prefixes(dict(iter(document.prefix_mapping)))
+    add = _Translator(into).add
+    for annotated in document.get_components():
+        add(annotated.component)
+
+
+def _nesting(content: str, syntax: str) -> int:
+    if syntax == syntaxes.OWL_XML:
+        slashes = re.findall(r"<(/?)(?:\w+:)?Object(?:Some|All|Inter|Union|Compl|M|Ex)", content)
+        is_closing = np.array(slashes, str) == "/"
+    else:
+        codes = np.frombuffer(re.sub(r'"(?:[^"\\]|\\.)*+"', "", content).encode(), np.uint8)
+        is_closing = codes[(codes == ord("(")) | (codes == ord(")"))] == ord(")")
+    return int(np.cumsum(np.where(is_closing, -1, 1)).max(initial=0))
+
+
+def _mistake(path: storage.PathLike, syntax: str, message: str) -> errors.InputError:
+    """One line from the parser's dump of its state."""
+    place = re.search(r"line_col: \w+\(\((\d+), (\d+)\)", message)
+    expected = re.search(r"positives: \[(.+?)\]", message)
+    if place and expected:
+        where = f"{path}, line {place[1]}, column {place[2]}"
+        return errors.InputError(f"{where}: this is not {syntax}; expected {expected[1]}.")
+    reason = " ".join(message.removeprefix("Failed to open ontology: ").split())[:200]
+    return errors.InputError(f"{path}: this is not {syntax}: {reason}.")
+
+
+class _Translator:
+    """Hands py-horned-owl's components to a collector."""
+
+    def __init__(self, into: collecting.Collector) -> None:
+        self.into = into
+        expression, role, individual = self.expression, self.role, self.individual
+        self._handlers: dict[str, Callable[[Any], object]] = {
+            "DeclareClass": lambda c: expression(c.first),
+            "DeclareObjectProperty": lambda c: role(c.first),
+            "DeclareNamedIndividual": lambda c: individual(c.first),
+            "DeclareAnnotationProperty": lambda c: into.annotations.add(str(c.first.first)),
+            "DeclareDataProperty": lambda c: into.data_properties.add(str(c.first.first)),
+            "DeclareDatatype": lambda c: None,
+            "DocIRI": lambda c: None,
+            "OntologyID": lambda c: into.documents.update(map(str, (c.iri, c.viri))),
+            "Import": lambda c: into.imports.add(str(c.first)),
+            "AnnotationAssertion": self._annotate,
+            "ClassAssertion": lambda c: into.add_type(individual(c.i), expression(c.ce)),
+            "ObjectPropertyAssertion": lambda c: into.add_fact(
+                individual(c.source), role(c.ope), individual(c.target)
+            ),
+            "SubClassOf": lambda c: into.add_subclass(expression(c.sub), expression(c.sup)),
+            "EquivalentClasses": lambda c: into.add_equivalent(map(expression, c.first)),
+            "DisjointClasses": lambda c: into.add_disjoint(map(expression, c.first)),
+            "DisjointUnion": lambda c: into.add_disjoint_union(
+                expression(c.first), list(map(expression, c.second))
+            ),
+            "SubObjectPropertyOf": lambda c: into.add_subproperty(
+                list(map(role, c.sub if isinstance(c.sub, list) else [c.sub])), role(c.sup)
+            ),
+            "EquivalentObjectProperties": lambda c: into.add_same_roles(list(map(role, c.first))),
+            "InverseObjectProperties": lambda c: into.add_inverse(role(c.first), role(c.second)),
+            "SymmetricObjectProperty": lambda c: into.add_symmetric(role(c.first)),
+            "ReflexiveObjectProperty": lambda c: into.add_reflexive(role(c.first)),
+            "TransitiveObjectProperty": lambda c: into.add_transitive(role(c.first)),
+            "ObjectPropertyDomain": lambda c: into.add_domain(role(c.ope), expression(c.ce)),
+            "ObjectPropertyRange": lambda c: into.add_range(role(c.ope), expression(c.ce)),
+        }
+
+    def add(self, component: Any) -> None:
+        kind = type(component).__name__
+        if handler := self._handlers.get(kind):
+            handler(component)
+        else:
+            self.into.leave_out(next((_LEFT_OUT[k] for k in _LEFT_OUT if k in kind), kind))
+
+    def individual(self, node: Any) -> str:
+        name = node.first
+        return self.into.blank(name) if isinstance(name, str) else self.into.entity(str(name))
+
+    def role(self, node: Any) -> collecting.Role:
+        if type(node).__name__ == "InverseObjectProperty":
+            return self.role(node.first).reversed()
+        return self.into.role(str(node.first))
+
+    def expression(self, node: Any, depth: int = 0) -> expressions.Expression:
+        kind = type(node).__name__
+        if kind == "Class":
+            return self.into.concept(str(node.first))
+        if depth > weakening.MAX_DEPTH:
+            return weakening.TOO_DEEP
+        if kind in ("ObjectIntersectionOf", "ObjectUnionOf"):
+            join = weakening.any_of if kind == "ObjectUnionOf" else weakening.all_of
+            return join([self.expression(operand, depth + 1) for operand in node.first])
+        if kind == "ObjectComplementOf":
+            return expressions.Not(self.expression(node.first, depth + 1))
+        if kind == "ObjectOneOf":
+            return expressions.OneOf(tuple(map(self.individual, node.first)))
+        if kind == "ObjectHasValue":
+            filler = expressions.entities(self.individual(node.i))
+            return self.role(node.ope).restrict("ObjectSomeValuesFrom", filler)
+        if hasattr(node, "bce"):
+            inner = self.expression(node.bce, depth + 1)
+            return self.role(node.ope).restrict(kind, inner, getattr(node, "n", 0))
+        return weakening.Unsupported(collecting.DATA_RESTRICTIONS if "Data" in kind else kind)
+
+    def _annotate(self, assertion: Any) -> None:
+        annotation, subject = assertion.ann, assertion.subject
+        value = annotation.av
+        if hasattr(value, "literal"):
+            name = self.individual(subject) if hasattr(subject, "first") else str(subject)
+            language = getattr(value, "lang", "")
+            if self.into.annotate(name, str(annotation.ap.first), value.literal, language):
+                return
+        self.into.leave_out(collecting.ANNOTATIONS)

@@ -1,0 +1,169 @@
+"""What files say, by name: the form that every reader gives and `assembly` numbers."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lqac_jax import axioms, knowledge
+
+KINDS = ("entity", "relation", "concept")
+FACT_ROLES = ("facts", "valid", "test")
+# The name space of each column of each kind of row.
+ROLES: dict[str, tuple[str, ...]] = dict.fromkeys(FACT_ROLES, ("entity", "relation", "entity"))
+ROLES |= {"types": ("entity", "concept"), "subclass": ("concept", "concept")}
+
+# For each kind, the names that change and what they become.
+Renaming = Mapping[str, Mapping[str, str]]
+
+
+class Column(NamedTuple):
+    """Row `i` holds `names[codes[i]]`. Every name is used."""
+
+    names: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "Column":
+        numbers = dict(zip(dict.fromkeys(cells), itertools.count()))
+        return cls(list(numbers), np.fromiter(map(numbers.__getitem__, cells), np.int32))
+
+    @classmethod
+    def taken(cls, names: Sequence[str], codes: np.ndarray) -> "Column":
+        """From names of which the codes may use only some."""
+        used, codes = compact(codes, len(names))
+        return cls([names[number] for number in used.tolist()], codes)
+
+    def cells(self) -> list[str]:
+        return list(map(self.names.__getitem__, self.codes.tolist()))
+
+
+Block = Sequence[Column]
+
+
+def compact(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, for numbers below `size` and without sorting."""
+    is_used = np.zeros(size, bool)
+    is_used[codes] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[codes]
+
+
+def _field(factory: Callable[[], Any]) -> Any:
+    return dataclasses.field(default_factory=factory)
+
+
+@dataclasses.dataclass
+class Statements:
+    """The content of some files. Rows and axioms may repeat.
+
+    Attributes:
+        blocks: Rows, for each of `ROLES`.
+        ontology: The axioms that are no row.
+        declared: For each of `KINDS`, names that exist even if no row has them.
+        labels: (id, label). An id's first is shown.
+        synonyms: (id, another name by which it can be asked).
+        alternatives: (id, another id by which a table may refer to it).
+        obsolete: Concepts that were withdrawn, and left out.
+        prefixes: What the CURIEs of the files stand for.
+        notes: The account of what was read and what was left out.
+    """
+
+    blocks: dict[str, list[Block]] = _field(lambda: {role: [] for role in ROLES})
+    ontology: list[axioms.Axiom] = _field(list)
+    declared: dict[str, set[str]] = _field(lambda: {kind: set() for kind in KINDS})
+    labels: list[tuple[str, str]] = _field(list)
+    synonyms: list[tuple[str, str]] = _field(list)
+    alternatives: list[tuple[str, str]] = _field(list)
+    obsolete: set[str] = _field(set)
+    prefixes: dict[str, str] = _field(dict)
+    notes: list[str] = _field(list)
+
+    @classmethod
+    def of(cls, kb: knowledge.KnowledgeBase) -> "Statements":
+        """Everything in a knowledge base."""
+        said, spaces = cls(ontology=list(kb.ontology)), dict(zip(KINDS, kb.names, strict=True))
+        numbered = {"facts": kb.facts, "types": kb.types, "subclass": kb.hierarchy.rows}
+        for role, rows in numbered.items():
+            columns = zip(ROLES[role], rows.T, strict=True)
+            said.blocks[role].append([Column.taken(spaces[k].ids, codes) for k, codes in columns])
+        for kind, names in spaces.items():
+            said.declared[kind].update(names.ids)
+            said.labels += [p for p in zip(names.ids, names.labels, strict=True) if p[0] != p[1]]
+            said.synonyms += [(names.ids[number], label) for number, label in names.synonyms]
+            said.prefixes |= names.prefixes
+        return said
+
+    def add_rows(self, role: str, rows: Iterable[Sequence[str]]) -> None:
+        if columns := list(zip(*rows, strict=True)):
+            self.blocks[role].append(list(map(Column.of, columns)))
+
+    def rows(self, role: str) -> list[tuple[str, ...]]:
+        """The rows of one role, by name."""
+        cells = (map(Column.cells, block) for block in self.blocks[role])
+        return [row for columns in cells for row in zip(*columns, strict=True)]
+
+    def count(self, role: str) -> int:
+        return sum(len(block[0].codes) for block in self.blocks[role])
+
+    def names(self, kind: str, roles: Iterable[str] = ROLES) -> set[str]:
+        """The declared names of one kind, and those in the rows."""
+        return self.declared[kind].union(
+            *(
+                column.names
+                for role in roles
+                for block in self.blocks[role]
+                for own, column in zip(ROLES[role], block, strict=True)
+                if own == kind
+            )
+        )
+
+    def extend(self, other: "Statements") -> None:
+        """Adds what `other` says. Labels and prefixes that are here already come first."""
+        for role, blocks in other.blocks.items():
+            self.blocks[role] += blocks
+        for kind, names in other.declared.items():
+            self.declared[kind] |= names
+        self.ontology += other.ontology
+        self.labels += other.labels
+        self.synonyms += other.synonyms
+        self.alternatives += other.alternatives
+        self.obsolete |= other.obsolete
+        self.prefixes = other.prefixes | self.prefixes
+        self.notes += other.notes
+
+    def rename(self, renaming: Renaming) -> None:
+        """Replaces names everywhere. Labels follow their ids."""
+        if not any(renaming.values()):
+            return
+        maps = {kind: renaming.get(kind, {}) for kind in KINDS}
+        for role, blocks in self.blocks.items():
+            for number, block in enumerate(blocks):
+                blocks[number] = [
+                    column._replace(names=[maps[kind].get(name, name) for name in column.names])
+                    for kind, column in zip(ROLES[role], block, strict=True)
+                ]
+        for kind, names in self.declared.items():
+            self.declared[kind] = {maps[kind].get(name, name) for name in names}
+        self.ontology = [
+            axioms.renamed(axiom, lambda kind, name: maps[kind].get(name, name))
+            for axiom in self.ontology
+        ]
+        kept = {name for kind in KINDS for name in self.names(kind)}
+        for pairs in (self.labels, self.synonyms, self.alternatives):
+            pairs[:] = [
+                (new, text)
+                for name, text in pairs
+                for new in {own[name] for own in maps.values() if name in own} | ({name} & kept)
+                or (name,)
+            ]
+
+
+def listing(counts: Mapping[str, int]) -> str:
+    """Counts by kind, for a note.
+
+    >>> listing({"unions": 2, "keys": 0, "literals": 1200})
+    'unions 2, literals 1,200'
+    """
+    return ", ".join(f"{kind} {count:,}" for kind, count in counts.items() if count)

@@ -1,0 +1,62 @@
+"""Tells a file's syntax from its name or, where that says too little, from its first lines."""
+
+import re
+
+from lqac_data import text
+from lqac_jax import storage
+
+TURTLE, TRIG, N_TRIPLES, N_QUADS = "Turtle", "TriG", "N-Triples", "N-Quads"
+RDF_XML, JSON_LD = "RDF/XML", "JSON-LD"
+FUNCTIONAL, OWL_XML, MANCHESTER = "OWL functional syntax", "OWL/XML", "Manchester syntax"
+OBO, GAF, PARQUET, ARROW = "OBO", "GAF", "Parquet", "Arrow"
+RDF = (TURTLE, TRIG, N_TRIPLES, N_QUADS, RDF_XML, JSON_LD)
+OWL = (FUNCTIONAL, OWL_XML, MANCHESTER)
+ONTOLOGIES = (*RDF, *OWL, OBO)
+
+_SUFFIXES = {
+    ".ttl": TURTLE,
+    ".n3": TURTLE,
+    ".trig": TRIG,
+    ".nt": N_TRIPLES,
+    ".nq": N_QUADS,
+    ".jsonld": JSON_LD,
+    ".ofn": FUNCTIONAL,
+    ".owx": OWL_XML,
+    ".omn": MANCHESTER,
+    ".obo": OBO,
+    ".gaf": GAF,
+    ".parquet": PARQUET,
+    ".arrow": ARROW,
+    ".feather": ARROW,
+}
+_NODE = r"(?:<[A-Za-z][\w+.-]*:[^\s<>]*>|_:\S+)"
+_TRIPLE = rf'{_NODE}[ \t]+{_NODE}[ \t]+(?:{_NODE}|".*"\S*)'
+_XML_PROLOGUE = r"(?:<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>|\s)*+"
+_STARTS = {
+    PARQUET: r"PAR1[\x00-\x08\x15]",
+    ARROW: r"ARROW1\x00",
+    GAF: r"(?:!.*\n\s*)*?!\s*gaf-version",
+    OBO: r"(?:!.*\n\s*)*(?:[\w-]+: .*\n\s*)*?(?:format-version:|\[(?:Term|Typedef)\]\s)",
+    FUNCTIONAL: r"Prefix\s*\(\s*[\w.-]*:\s*=|Ontology\s*\(",
+    MANCHESTER: r"Prefix:\s+[\w.-]*:\s*<|Ontology:\s",
+    OWL_XML: rf"(?s:{_XML_PROLOGUE})<(?:\w+:)?Ontology\s(?![^>]*:about)",
+    RDF_XML: r"<\?xml|<!DOCTYPE\s+rdf|<!--|<[\w:]+\s+xmlns",
+    JSON_LD: r'(?s:[\[\s]*\{\s*".*?(?<=")@(?:context|id|graph)")',
+    # Turtle includes N-Triples, and a later line may need it.
+    TURTLE: rf"@prefix\s|@base\s|(?i:prefix\s+[\w.-]*:|base)\s*<|{_TRIPLE}\s*(?:;|\.\s)",
+    N_QUADS: rf"{_TRIPLE}[ \t]+{_NODE}\s*\.\s",
+}
+_HEAD_BYTES = 1 << 16
+
+
+def of(path: storage.PathLike) -> str | None:
+    """One of the syntaxes above, or None for what can only be a text table."""
+    if syntax := _SUFFIXES.get(text.suffix(path)):
+        return syntax
+    file = storage.to_path(path)
+    if file.exists() and not file.is_file():  # A pipe can be read only once.
+        return None
+    with text.opened(path) as stream:
+        head = stream.read(_HEAD_BYTES).decode("latin-1") + "\n"
+    head = re.sub(r"\A(?:\s|#.*)*+", "", head.replace("\r", "\n"))
+    return next((syntax for syntax, start in _STARTS.items() if re.match(start, head)), None)
