@@ -37,14 +37,14 @@ def sample_shard(
     wanted = config.eval_queries if position else config.train_queries
     if is_natural:  # Few natural one-hop queries have a likely prediction, so more are needed.
         wanted = 4 * wanted if shape == "1p" else -(-wanted // 3)
-    own = dataclasses.replace(larger, facts=known.whole.facts[known.fact_splits == position])
+    own = known.new_edges(split) if position else larger.edges
     if shape == "1p" and not is_natural:
-        candidates = iter([_pairs(own.edges)[rng.permutation(len(own.edges.keys))]])
+        candidates = iter([_pairs(own)[rng.permutation(len(own.keys))]])
     else:
         candidates = _distinct_draws(queries.SHAPES[shape], larger, rng, wanted)
     must_gain = smaller is not None and not is_natural
     must_lose = must_gain and shape in queries.NEGATION_SHAPES
-    judge = _Judge(smaller, larger, own.edges, must_gain, must_lose, config.max_answers)
+    judge = _Judge(smaller, larger, own, must_gain, must_lose, config.max_answers)
     batch, easy, hard = _collect(candidates, judge, wanted)
     return with_concepts(larger, batch, easy, hard)
 

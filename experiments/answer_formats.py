@@ -82,10 +82,11 @@ def _name_columns(
 
 
 def _reasons(entity: answering.Instance) -> list[str]:
-    return [
-        f"{fact.text} ({fact.status}{'' if fact.score == 1 else f', {fact.score:#.3g}'})"
-        for fact in entity.explanation or ()
-    ]
+    lines = []
+    for fact in entity.explanation or ():
+        score = "" if fact.score == 1 else f", {fact.score:#.3g}"
+        lines += [f"{fact.text} ({fact.status}{score})", *(f"  by {own}" for own in fact.axioms)]
+    return lines
 
 
 def _fields(row: answering.Instance | answering.ConceptAnswer) -> dict[str, Any]:
@@ -117,7 +118,11 @@ def start_csv() -> Callable[[answering.Answer], None]:
 
     def write(answer: answering.Answer) -> None:
         rows = [
-            {"kind": "instance", **entity._asdict(), "explanation": "; ".join(_reasons(entity))}
+            {
+                "kind": "instance",
+                **entity._asdict(),
+                "explanation": "; ".join(map(str.strip, _reasons(entity))),
+            }
             for entity in answer.instances
         ]
         rows += [{"kind": "concept", **concept._asdict()} for concept in answer.concepts]

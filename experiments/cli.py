@@ -13,11 +13,18 @@ from types import ModuleType
 from absl import app, flags, logging
 
 from lqac_jax import errors
-from lqac_jobs import ask, demo, display, evaluate, prepare, train
+from lqac_jobs import ask, demo, display, evaluate, prepare, reason, train
 
 # Each job has a docstring, `define_flags(fv)` and `run(fv)`. With `ARGUMENT`, it takes one word
 # that is not a flag, as the value of the flag so named.
-JOBS = {"demo": demo, "prepare": prepare, "train": train, "evaluate": evaluate, "ask": ask}
+JOBS = {
+    "demo": demo,
+    "prepare": prepare,
+    "train": train,
+    "evaluate": evaluate,
+    "ask": ask,
+    "reason": reason,
+}
 
 _HELP = {"-h", "--help", "--helpfull", "help"}
 

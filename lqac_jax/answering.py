@@ -146,10 +146,10 @@ def _summarizer(run: runs.Run, selection: Selection) -> summaries.Summarizer:
         return run.summarizer
     kb = run.data.knowledge.whole
     try:
-        (background,) = traversal.answers(kb, _bind(selection.background, kb)).toarray()
+        (statuses,) = traversal.statuses(kb, _bind(selection.background, kb))
     except errors.InputError as error:
         raise errors.InputError(f"In the background: {error}") from None
-    if not background.any():
+    if not (background := statuses <= traversal.Status.ASSUMED).any():
         raise errors.InputError("The background has no known member.")
     return summaries.Summarizer(kb, background)
 
@@ -180,7 +180,7 @@ class _Answerer:
 
     def _batch(self, batch: queries.Queries, texts: Sequence[str]) -> Iterator[Answer]:
         """Answers the first `len(texts)` queries; the rest of the batch is padding."""
-        has_types, scorer = len(self.kb.types) > 0, self.run.scorer
+        has_types, scorer = self.kb.has_types, self.run.scorer
         note = None if has_types else "There are no concept answers because no entity has a type."
         by_entity = np.asarray(scorer.instances(batch))
         by_paper = has_types and self.selection.concepts == "paper"

@@ -4,10 +4,11 @@
 """
 
 import dataclasses
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from lqac_jax import expressions
+from lqac_jax import expressions, vocabulary
 
 THING = expressions.Concept("http://www.w3.org/2002/07/owl#Thing")
 NOTHING = expressions.Concept("http://www.w3.org/2002/07/owl#Nothing")
@@ -28,7 +29,15 @@ class SubClassOf(Axiom):
     def __str__(self) -> str:
         if not isinstance(self.sub, expressions.OneOf) or len(self.sub.names) != 1:
             return f"{self.sub} SubClassOf {self.sup}"
-        return f"{expressions.quote(self.sub.names[0])} Type {self.sup}"
+        entity = expressions.quote(self.sub.names[0])
+        match self.sup:
+            case expressions.Some(relation, expressions.OneOf((tail,)), False):
+                return f"{entity} {expressions.quote(relation)} {expressions.quote(tail)}"
+        return f"{entity} Type {self.sup}"
+
+
+class Listed(SubClassOf):
+    """In a proof, a row of the facts or of the types, as an axiom about its first entity."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -176,3 +185,53 @@ def renamed(item: _Named, rename: Callable[[str, str], str]) -> _Named:
         return type(value)(*(visit(getattr(value, own), own) for own in value.__match_args__))
 
     return visit(item, "")
+
+
+def labelled(item: _Named, names: vocabulary.Vocabulary) -> _Named:
+    """An axiom or expression as it is shown: with labels in place of the ids that have one."""
+    spaces = {space.kind: space for space in names}
+
+    def label(kind: str, name: str) -> str:
+        if kind == "concept" and name in (THING.name, NOTHING.name):
+            return name.rpartition("#")[2]
+        found = spaces[kind].find(name)
+        is_id = len(found) == 1 and spaces[kind].ids[found[0]] == name
+        return spaces[kind].labels[found[0]] if is_id else name
+
+    return renamed(item, label)
+
+
+def on_one_line(ontology: Sequence[Axiom], names: vocabulary.Vocabulary, most: int = 30) -> str:
+    """Axioms for a message. Of more than `most`, the middle ones are only counted."""
+    hidden = len(ontology) - most
+    shown = [*ontology[: most // 2], *ontology[-most // 2 :]] if hidden > 1 else ontology
+    texts = [str(labelled(axiom, names)) for axiom in shown]
+    if hidden > 1:
+        texts.insert(most // 2, f"{hidden:,} more")
+    return "; ".join(texts)
+
+
+def to_json(item: Axiom | expressions.Expression) -> str:
+    """An object whose one key is the class's name, and whose value lists its fields.
+
+    >>> to_json(Range("r", expressions.Concept("A")))
+    '{"Range": ["r", {"Concept": ["A"]}]}'
+    """
+    return json.dumps(
+        item,
+        ensure_ascii=False,
+        default=lambda own: {type(own).__name__: [getattr(own, key) for key in own.__match_args__]},
+    )
+
+
+def _from_object(pairs: list[tuple[str, list[Any]]]) -> Any:
+    ((name, fields),) = pairs
+    return _CLASSES[name](*[tuple(own) if isinstance(own, list) else own for own in fields])
+
+
+_CLASSES = {
+    own.__name__: own
+    for base in (Axiom, expressions.Expression, expressions.Restriction, expressions.Junction)
+    for own in base.__subclasses__()
+}
+from_json: Callable[[str], Axiom] = json.JSONDecoder(object_pairs_hook=_from_object).decode

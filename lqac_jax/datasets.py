@@ -4,9 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import itertools
+import json
 import pathlib
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from lqac_jax import errors, knowledge, queries, storage, vocabulary
+from lqac_jax import axioms, errors, knowledge, queries, storage, vocabulary
 
-FORMAT = storage.Format("lqac-data", 1, "lqac prepare")
+FORMAT = storage.Format("lqac-data", 2, "lqac prepare")
 SPLITS = ("train", "valid", "test")
 TASKS = ("instance", "concept")
 # Each set of queries, with its split and whether it is natural. A benchmark query has a missing
@@ -40,26 +42,50 @@ def before(split: str) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SplitKnowledge:
-    """A knowledge base, with the position in `SPLITS` of each fact and each type."""
+    """A knowledge base, with the position in `SPLITS` of each fact and each type.
+
+    `stored(split, table)` gives a split's entailments, if they need not be computed.
+    """
 
     whole: knowledge.KnowledgeBase
     fact_splits: np.ndarray
     type_splits: np.ndarray
+    stored: Callable[[str, str], np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        if self.stored:
+            self.whole.recall(functools.partial(self.stored, SPLITS[-1]))
 
     def up_to(self, split: str) -> knowledge.KnowledgeBase:
         """What is known in `split` and those before it."""
         return self._cumulative[SPLITS.index(split)]
 
+    def new_edges(self, split: str) -> knowledge.Edges:
+        """The edges, listed or entailed, that "valid" or "test" adds to the splits before it."""
+        if split not in self._new_edges:
+            facts = self.up_to(split).entailed_facts
+            is_old = self.up_to(before(split)).edges.holds(facts)
+            self._new_edges[split] = self.whole.edges_of(facts[~is_old])
+        return self._new_edges[split]
+
+    @functools.cached_property
+    def _new_edges(self) -> dict[str, knowledge.Edges]:
+        return {}
+
     @functools.cached_property
     def _cumulative(self) -> list[knowledge.KnowledgeBase]:
-        return [
-            dataclasses.replace(
-                self.whole,
-                facts=self.whole.facts[self.fact_splits <= last],
-                types=self.whole.types[self.type_splits <= last],
+        whole, smaller = self.whole, []
+        for last, split in enumerate(SPLITS[:-1]):
+            facts = whole.facts[self.fact_splits <= last]
+            kb = dataclasses.replace(
+                whole, facts=facts, types=whole.types[self.type_splits <= last]
             )
-            for last in range(len(SPLITS))
-        ]
+            if self.stored:
+                kb.recall(functools.partial(self.stored, split))
+            elif kb.ontology:
+                kb.recall(whole.reasoner.on(kb).table)
+            smaller.append(kb)
+        return [*smaller, whole]
 
 
 class Answers(NamedTuple):
@@ -89,10 +115,12 @@ class Dataset:
     @functools.cached_property
     def knowledge(self) -> SplitKnowledge:
         names = vocabulary.Vocabulary(*map(self._names, _NAME_TABLES))
-        facts, types, subclass = map(self._numbers, _COLUMNS)
+        facts, types, subclass = itertools.starmap(self._numbers, _COLUMNS.items())
         hierarchy = knowledge.Hierarchy(subclass, len(names.concepts))
-        whole = knowledge.KnowledgeBase(names, facts[:, :-1], types[:, :-1], hierarchy)
-        return SplitKnowledge(whole, facts[:, -1], types[:, -1])
+        has_axioms = "axioms.parquet" in self.manifest["files"]
+        ontology = _StoredAxioms(self._table("axioms")["axiom"]) if has_axioms else ()
+        whole = knowledge.KnowledgeBase(names, facts[:, :-1], types[:, :-1], hierarchy, ontology)
+        return SplitKnowledge(whole, facts[:, -1], types[:, -1], self._entailed)
 
     def shards(self, query_set: str) -> dict[str, Shard]:
         """One of `QUERY_SETS` by shape, memory-mapped. Shapes with none are left out."""
@@ -118,13 +146,16 @@ class Dataset:
         pairs = zip(
             synonyms.value_parent_indices().to_pylist(), synonyms.flatten().to_pylist(), strict=True
         )
-        return vocabulary.Names(
-            _NAME_TABLES[name], table["id"].to_pylist(), table["label"].to_pylist(), list(pairs)
-        )
+        ids, labels = table["id"].to_pylist(), table["label"].to_pylist()
+        prefixes = json.loads((table.schema.metadata or {}).get(b"prefixes", "{}"))
+        return vocabulary.Names(_NAME_TABLES[name], ids, labels, list(pairs), prefixes)
 
-    def _numbers(self, name: str) -> np.ndarray:
+    def _numbers(self, name: str, columns: Sequence[str]) -> np.ndarray:
         table = self._table(name)
-        return np.stack([table[column].to_numpy() for column in _COLUMNS[name]], axis=1)
+        return np.stack([table[column].to_numpy() for column in columns], axis=1)
+
+    def _entailed(self, split: str, table: str) -> np.ndarray:
+        return self._numbers(f"entailed/{split}/{table}", knowledge.ENTAILED[table])
 
     def _shard(self, query_set: str, shape: str) -> Shard:
         with _reading(_shard_path(self.folder, query_set, shape)) as path:
@@ -142,6 +173,23 @@ class Dataset:
         return Shard(batch, answers)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _StoredAxioms(Sequence[axioms.Axiom]):
+    """Decoded when first read: most jobs need only the stored entailments."""
+
+    texts: pa.ChunkedArray
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._decoded[position]
+
+    @functools.cached_property
+    def _decoded(self) -> tuple[axioms.Axiom, ...]:
+        return tuple(map(axioms.from_json, self.texts.to_pylist()))
+
+
 def load_dataset(folder: storage.PathLike) -> Dataset:
     """Opens a folder written by `lqac prepare`."""
     path = storage.to_path(folder)
@@ -149,7 +197,7 @@ def load_dataset(folder: storage.PathLike) -> Dataset:
 
 
 def write_knowledge(folder: pathlib.Path, split: SplitKnowledge) -> None:
-    """Writes the names, facts, types and hierarchy."""
+    """Writes the names, facts, types, hierarchy and axioms, and what each split entails."""
     kb = split.whole
     for name, names in zip(_NAME_TABLES, kb.names, strict=True):
         synonyms: list[list[str]] = [[] for _ in names.ids]
@@ -160,15 +208,27 @@ def write_knowledge(folder: pathlib.Path, split: SplitKnowledge) -> None:
             "label": pa.array(names.labels, pa.string()),
             "synonyms": pa.array(synonyms, pa.list_(pa.string())),
         }
-        pq.write_table(pa.table(columns), folder / f"{name}.parquet")
+        metadata = {"prefixes": json.dumps(dict(names.prefixes))} if names.prefixes else None
+        pq.write_table(pa.table(columns, metadata=metadata), folder / f"{name}.parquet")
     tables = (
         np.column_stack([kb.facts, split.fact_splits]),
         np.column_stack([kb.types, split.type_splits]),
         kb.hierarchy.rows,
     )
     for (name, header), rows in zip(_COLUMNS.items(), tables, strict=True):
-        table = pa.table(list(rows.T.astype(np.int32)), names=header)
-        pq.write_table(table, folder / f"{name}.parquet")
+        _write_numbers(folder / f"{name}.parquet", header, rows)
+    if kb.ontology:
+        texts = {"axiom": map(axioms.to_json, kb.ontology), "text": map(str, kb.ontology)}
+        table = pa.table({name: pa.array(own, pa.string()) for name, own in texts.items()})
+        pq.write_table(table, folder / "axioms.parquet")
+        for part, (name, header) in itertools.product(SPLITS, knowledge.ENTAILED.items()):
+            rows = split.up_to(part).entailed(name)
+            _write_numbers(folder / "entailed" / part / f"{name}.parquet", header, rows)
+
+
+def _write_numbers(path: pathlib.Path, header: Sequence[str], rows: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(list(rows.T.astype(np.int32)), names=header), path)
 
 
 def write_shard(folder: pathlib.Path, query_set: str, shape: str, shard: Shard) -> None:

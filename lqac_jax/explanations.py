@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqac_jax import batching, expressions, knowledge, queries
+from lqac_jax import axioms, batching, expressions, iris, knowledge, queries
 from lqac_jax.models import interface
 
 _MEMBERS = 16
@@ -18,12 +18,13 @@ class Support(NamedTuple):
     """One fact behind an answer.
 
     Attributes:
-        head: An entity's id.
+        head: An entity's id. A thing that the axioms say exists has one like `_:unnamed0`.
         relation: A relation's id; "type" for a concept's member; "not" for an absence.
         tail: An entity's id, a concept's id, or the expression that `head` must stay out of.
         status: "stated", "entailed", "assumed" or "predicted".
         score: 1 if stated or entailed; otherwise the model's score for this fact alone.
         text: The fact, written with labels.
+        axioms: For an entailed fact, the axioms by which it follows from the facts before it.
     """
 
     head: str
@@ -32,13 +33,20 @@ class Support(NamedTuple):
     status: str
     score: float
     text: str
+    axioms: tuple[str, ...] = ()
 
 
 def explainer(
     scorer: interface.Scorer, kb: knowledge.KnowledgeBase, query: queries.Queries
 ) -> Callable[[int], list[Support]]:
     """For a batch of one, a function from an answer to its facts, from the anchors onwards."""
-    support = queries.fold(query.shape, _Explain(scorer, kb, query)).support
+    has_unnamed = query.relations.size and len(kb.entailed("unnamed_edges"))
+    graph = (
+        kb.reasoner.unnamed.graph
+        if has_unnamed
+        else knowledge.Graph([kb.edges], kb.entailed_members)
+    )
+    support = queries.fold(query.shape, _Explain(scorer, kb, graph, query)).support
     return lambda entity: list(dict.fromkeys(support(entity)))
 
 
@@ -55,32 +63,29 @@ class _Node(NamedTuple):
 class _Explain:
     scorer: interface.Scorer
     kb: knowledge.KnowledgeBase
+    graph: knowledge.Graph
     query: queries.Queries
 
     def anchors(self, slots: slice) -> _Node:
         named = self.query.anchors[0, slots]
-        degrees = np.zeros(self.kb.num_entities)
+        degrees = np.zeros(self.graph.size)
         degrees[named] = 1
         labels = (self.kb.names.entities.labels[entity] for entity in named)
         return _Node(expressions.entities(*labels), degrees, lambda entity: [])
 
     def concept(self, slot: int) -> _Node:
-        number, types = self.query.concepts[0, slot], self.kb.types
+        number = int(self.query.concepts[0, slot])
         none = np.empty((1, 0), np.int32)
         asked = queries.Queries(expressions.Concept("_"), none, none, number.reshape(1, 1))
         (scores,) = self._scores(asked)
         degrees = scores * _PREDICTED
-        degrees[self.kb.entailed_members[[number]].indices] = _ENTAILED
-        degrees[self.kb.stated_members[[number]].indices] = 1
+        degrees[knowledge.row(self.graph.members, number)] = _ENTAILED
+        degrees[knowledge.row(self.kb.stated_members, number)] = 1
 
         def support(entity: int) -> list[Support]:
             if degrees[entity] == _ENTAILED:
-                listed = types[types[:, 0] == entity, 1]
-                below = listed[self.kb.hierarchy.ancestors[listed, np.full_like(listed, number)]]
-                return [
-                    self._type(entity, below[0], "stated"),
-                    self._type(entity, number, "entailed"),
-                ]
+                proof = self.kb.reasoner.unnamed.why_type(int(entity), number)
+                return self._proved(self._type(entity, number, "entailed"), proof) if proof else []
             if degrees[entity] == 1:
                 return [self._type(entity, number, "stated")]
             return [self._type(entity, number, "predicted", scores[entity])]
@@ -88,11 +93,14 @@ class _Explain:
         return _Node(expressions.Concept(self.kb.names.concepts.labels[number]), degrees, support)
 
     def hop(self, slot: int, source: _Node) -> _Node:
-        relation = self.query.relations[0, slot]
-        sources, targets = self.kb.edges.of_relation(relation)
-        known = np.zeros(self.kb.num_entities)
-        np.maximum.at(known, targets, source.degrees[sources])
-        members = np.argsort(-source.degrees, kind="stable")[:_MEMBERS].astype(np.int32)
+        relation = int(self.query.relations[0, slot])
+        layers = [own.of_relation(relation) for own in (self.kb.stated_edges, *self.graph.layers)]
+        sources, targets = map(np.concatenate, zip(*layers, strict=True))
+        layer = np.repeat(np.arange(len(layers)), [len(own) for own, _ in layers])
+        carried, known = source.degrees[sources] * _ENTAILED**layer, np.zeros(self.graph.size)
+        np.maximum.at(known, targets, carried)
+        order = np.argsort(-source.degrees[: self.kb.num_entities], kind="stable")
+        members = order[:_MEMBERS].astype(np.int32)
         members = members[: max(1, np.count_nonzero(source.degrees[members]))]
         ids = members[:, None]
         scores = self._scores(
@@ -103,12 +111,18 @@ class _Explain:
         chances = np.take_along_axis(scores, via[None], axis=0)[0]
 
         def support(entity: int) -> list[Support]:
-            if known[entity] >= guessed[entity] and known[entity] > 0:
-                options = sources[targets == entity]
-                start, status, score = options[source.degrees[options].argmax()], "stated", 1.0
-            else:
-                start, status, score = members[via[entity]], "predicted", chances[entity]
-            return [*source.support(start), self._edge(start, relation, entity, status, score)]
+            if known[entity] < guessed[entity] or known[entity] == 0:
+                start = members[via[entity]]
+                guess = self._edge(start, relation, entity, "predicted", chances[entity])
+                return [*source.support(start), guess]
+            best = np.where(targets == entity, carried, 0).argmax()
+            start = int(sources[best])
+            if not layer[best]:
+                return [*source.support(start), self._edge(start, relation, entity, "stated")]
+            proof = self.kb.reasoner.unnamed.why_edge(int(entity), relation ^ 1, start)
+            step = self._proved(self._edge(start, relation, entity, "entailed"), proof)
+            before = source.support(start)
+            return [*before, *step] if start < self.kb.num_entities else [*step, *before]
 
         name = self.kb.names.relations.labels[relation // 2]
         expression = source.expression.follow(name, backward=bool(relation % 2))
@@ -131,7 +145,9 @@ class _Explain:
     def complement(self, operand: _Node) -> _Node:
         if operand.negated:
             return operand.negated
-        degrees = np.where(operand.degrees >= _ENTAILED, 0, 1 - operand.degrees)
+        degrees = np.where(operand.degrees > _ASSUMED, 0, 1 - operand.degrees)
+        if operand.expression != expressions.entities():  # Nothing is assumed of the unnamed.
+            degrees[self.kb.num_entities :] = 0
         if isinstance(operand.expression, expressions.OneOf):  # No fact can change who is named.
             return _Node(~operand.expression, degrees, lambda entity: [], operand)
 
@@ -149,19 +165,54 @@ class _Explain:
             np.asarray(self.scorer.instances(batch[rows]))[:count]
             for rows, count in batching.chunks(np.arange(len(batch)), self.kb)
         ]
-        return np.exp(np.concatenate(parts), dtype=float)
+        unnamed = self.graph.size - self.kb.num_entities
+        return np.pad(np.exp(np.concatenate(parts), dtype=float), ((0, 0), (0, unnamed)))
+
+    def _proved(self, fact: Support, proof: Sequence[axioms.Axiom]) -> list[Support]:
+        """The listed facts of a proof, then `fact` with the axioms."""
+        (entities, relations, concepts), listed, used = self.kb.names, [], []
+        for axiom in proof:
+            match axiom:
+                case axioms.Listed(expressions.OneOf((head,)), expressions.Concept(name)):
+                    listed.append(
+                        self._type(entities.resolve(head), concepts.resolve(name), "stated")
+                    )
+                case axioms.Listed(
+                    expressions.OneOf((head,)), expressions.Some(name, expressions.OneOf((tail,)))
+                ):
+                    ends = (
+                        entities.resolve(head),
+                        2 * relations.resolve(name),
+                        entities.resolve(tail),
+                    )
+                    listed.append(self._edge(*ends, "stated"))
+                case _:
+                    used.append(str(axioms.labelled(axiom, self.kb.names)))
+        return [*listed, fact._replace(axioms=tuple(dict.fromkeys(used)))]
+
+    def _element(self, element: int) -> tuple[str, str, str]:
+        """An id, a label, and the label as it stands in a fact."""
+        entities = self.kb.names.entities
+        if element < len(entities):
+            label = entities.labels[element]
+            return entities.ids[element], label, expressions.quote(label)
+        label = (
+            f"(some {axioms.labelled(self.kb.reasoner.unnamed.describe(element), self.kb.names)})"
+        )
+        return f"{iris.BLANK}unnamed{element - len(entities)}", label, label
 
     def _type(self, entity: int, concept: int, status: str, score: float = 1.0) -> Support:
-        entities, _, concepts = self.kb.names
-        text = f"{entities.labels[entity]} is a {concepts.labels[concept]}"
-        return Support(
-            entities.ids[entity], "type", concepts.ids[concept], status, float(score), text
-        )
+        (name, label, _), concepts = self._element(entity), self.kb.names.concepts
+        text = f"{label} is a {concepts.labels[concept]}"
+        return Support(name, "type", concepts.ids[concept], status, float(score), text)
 
-    def _edge(self, source: int, directed: int, target: int, status: str, score: float) -> Support:
-        entities, relations, _ = self.kb.names
-        head, tail = (target, source) if directed % 2 else (source, target)
-        parts = ((entities, head), (relations, directed // 2), (entities, tail))
-        head_id, relation_id, tail_id = (names.ids[number] for names, number in parts)
-        text = " ".join(expressions.quote(names.labels[number]) for names, number in parts)
-        return Support(head_id, relation_id, tail_id, status, float(score), text)
+    def _edge(
+        self, source: int, directed: int, target: int, status: str, score: float = 1.0
+    ) -> Support:
+        relations, ends = (
+            self.kb.names.relations,
+            (target, source) if directed % 2 else (source, target),
+        )
+        (head, _, first), (tail, _, last) = map(self._element, ends)
+        text = f"{first} {expressions.quote(relations.labels[directed // 2])} {last}"
+        return Support(head, relations.ids[directed // 2], tail, status, float(score), text)

@@ -1,13 +1,32 @@
 """A knowledge base as integer arrays, with the sparse indexes that are derived from them."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import graphlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from lqac_jax import axioms, ragged, vocabulary
+
+if TYPE_CHECKING:
+    from lqac_jax.reasoning import reasoner
+
+# What axioms add to a knowledge base: the tables and their columns (docs/formats.md).
+ENTAILED = {
+    "facts": ("head", "relation", "tail"),
+    "types": ("entity", "concept"),
+    "subclass": ("sub", "super"),
+    "subproperty": ("sub", "super"),
+    "targets": ("relation", "concept"),
+    "disjoint": ("one", "other"),
+    "unnamed_edges": ("element", "relation", "successor"),
+    "unnamed_types": ("element", "concept"),
+}
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -26,6 +45,16 @@ def from_lists(offsets: np.ndarray, columns: np.ndarray, width: int) -> sparse.c
     return matrix
 
 
+def look_up(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A Boolean matrix at these places. SciPy's own indexing gives no array if there are none."""
+    return matrix[rows, columns] if len(rows) else np.zeros(0, bool)
+
+
+def row(matrix: sparse.csr_array, number: int) -> np.ndarray:
+    """The columns that are true in one row."""
+    return matrix.indices[matrix.indptr[number] : matrix.indptr[number + 1]]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Hierarchy:
     """Subclass rows (sub, super). Concepts on a cycle are equivalent."""
@@ -33,12 +62,21 @@ class Hierarchy:
     rows: np.ndarray
     num_concepts: int
 
+    @property
+    def stated(self) -> Hierarchy:
+        """The hierarchy of the rows alone, without what other axioms add."""
+        return self
+
+    @property
+    def _links(self) -> np.ndarray:
+        return self.rows
+
     @functools.cached_property
     def classes(self) -> np.ndarray:
         """For each concept, a number that exactly its equivalents share."""
         from scipy.sparse import csgraph
 
-        graph = incidence(self.rows[:, 0], self.rows[:, 1], (self.num_concepts,) * 2)
+        graph = _pairs(self._links, self.num_concepts, self.num_concepts)
         return csgraph.connected_components(graph, connection="strong")[1]
 
     @functools.cached_property
@@ -61,6 +99,30 @@ class Hierarchy:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class _Classified(Hierarchy):
+    """A hierarchy whose ancestors and classes take in the other axioms."""
+
+    base: Hierarchy
+    entailed: Callable[[], np.ndarray]
+
+    @property
+    def stated(self) -> Hierarchy:
+        return self.base
+
+    @property
+    def _links(self) -> np.ndarray:
+        return np.concatenate([self.rows, self.entailed()])
+
+    @functools.cached_property
+    def ancestors(self) -> sparse.csr_array:
+        return self.base.ancestors + _pairs(self.entailed(), self.num_concepts, self.num_concepts)
+
+
+def _pairs(rows: np.ndarray, height: int, width: int) -> sparse.csr_array:
+    return incidence(rows[:, 0], rows[:, 1], (height, width))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Edges:
     """Every fact in both directions, grouped by (source entity, directed relation).
 
@@ -73,6 +135,21 @@ class Edges:
     keys: np.ndarray
     targets: sparse.csr_array
     num_directed: int
+
+    @classmethod
+    def directed(
+        cls,
+        sources: np.ndarray,
+        relations: np.ndarray,
+        targets: np.ndarray,
+        size: int,
+        num_directed: int,
+    ) -> Edges:
+        """Exactly these edges, among `size` entities."""
+        keys, groups = np.unique(
+            sources.astype(np.int64) * num_directed + relations, return_inverse=True
+        )
+        return cls(keys, incidence(groups, targets, (len(keys), size)), num_directed)
 
     @functools.cached_property
     def sources(self) -> np.ndarray:
@@ -103,6 +180,12 @@ class Edges:
         """The group of each (source, relation), or -1 where it has no edge."""
         return ragged.locate(self.keys, sources.astype(np.int64) * self.num_directed + relations)
 
+    def holds(self, facts: np.ndarray) -> np.ndarray:
+        """Whether each (head, relation, tail) row is among these edges."""
+        groups, found = self.find(facts[:, 0], 2 * facts[:, 1]), np.zeros(len(facts), bool)
+        found[groups >= 0] = look_up(self.targets, groups[groups >= 0], facts[groups >= 0, 2])
+        return found
+
     def follow(
         self, groups: np.ndarray, most: int | np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -124,6 +207,22 @@ class Edges:
         return {}
 
 
+class Graph(NamedTuple):
+    """What a query is evaluated on. Its elements are the entities, then any unnamed ones.
+
+    Attributes:
+        layers: The edges, in parts. The first is between entities.
+        members: (concepts, elements).
+    """
+
+    layers: Sequence[Edges]
+    members: sparse.csr_array
+
+    @property
+    def size(self) -> int:
+        return self.members.shape[1]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class KnowledgeBase:
     """What is known.
@@ -132,7 +231,7 @@ class KnowledgeBase:
         names: What the numbers stand for.
         facts: Distinct (head, relation, tail) rows.
         types: Distinct (entity, concept) rows, as listed.
-        hierarchy: The subclass rows.
+        hierarchy: The subclass rows. Its ancestors take in the other axioms too.
         ontology: The axioms that are no subclass row, over the ids in `names`.
     """
 
@@ -140,7 +239,14 @@ class KnowledgeBase:
     facts: np.ndarray
     types: np.ndarray
     hierarchy: Hierarchy
-    ontology: tuple[axioms.Axiom, ...] = ()
+    ontology: Sequence[axioms.Axiom] = ()
+
+    def __post_init__(self) -> None:
+        hierarchy = stated = self.hierarchy.stated
+        if self.ontology:
+            entailed = functools.partial(self.entailed, "subclass")
+            hierarchy = _Classified(stated.rows, stated.num_concepts, stated, entailed)
+        object.__setattr__(self, "hierarchy", hierarchy)
 
     @property
     def num_entities(self) -> int:
@@ -154,27 +260,103 @@ class KnowledgeBase:
     def num_concepts(self) -> int:
         return len(self.names.concepts)
 
+    @property
+    def has_types(self) -> bool:
+        return len(self.types) > 0 or len(self.entailed("types")) > 0
+
+    @functools.cached_property
+    def reasoner(self) -> reasoner.Reasoner:
+        from lqac_jax.reasoning import reasoner
+
+        return reasoner.Reasoner(self)
+
+    def entailed(self, table: str) -> np.ndarray:
+        """The rows of one of the `ENTAILED` tables."""
+        if not self.ontology:
+            return np.empty((0, len(ENTAILED[table])), np.int32)
+        return self._entailed(table)
+
+    def recall(self, tables: Callable[[str], np.ndarray]) -> None:
+        """Takes the `ENTAILED` tables from here, so that the reasoner need not run."""
+        vars(self)["_entailed"] = functools.cache(tables)
+
+    @functools.cached_property
+    def _entailed(self) -> Callable[[str], np.ndarray]:
+        return functools.cache(self.reasoner.table)
+
+    @functools.cached_property
+    def entailed_facts(self) -> np.ndarray:
+        """The listed facts, then those that follow from them."""
+        added = self.entailed("facts")
+        return np.concatenate([self.facts, added]) if len(added) else self.facts
+
+    @functools.cached_property
+    def stated_edges(self) -> Edges:
+        return self.edges_of(self.facts)
+
     @functools.cached_property
     def edges(self) -> Edges:
-        heads, relations, tails = self.facts.astype(np.int64).T
-        num_directed = 2 * self.num_relations
-        both_ways = [heads * num_directed + 2 * relations, tails * num_directed + 2 * relations + 1]
-        keys, groups = np.unique(np.concatenate(both_ways), return_inverse=True)
-        targets = incidence(groups, np.concatenate([tails, heads]), (len(keys), self.num_entities))
-        return Edges(keys, targets, num_directed)
+        """The listed and the entailed facts."""
+        has_more = len(self.entailed_facts) > len(self.facts)
+        return self.edges_of(self.entailed_facts) if has_more else self.stated_edges
+
+    def edges_of(self, facts: np.ndarray) -> Edges:
+        """Indexes any facts about these entities."""
+        heads, relations, tails = facts.T
+        both_ways = (
+            np.r_[heads, tails],
+            np.r_[2 * relations, 2 * relations + 1],
+            np.r_[tails, heads],
+        )
+        return Edges.directed(*both_ways, self.num_entities, 2 * self.num_relations)
 
     @functools.cached_property
     def stated_members(self) -> sparse.csr_array:
         """(concepts, entities): the listed types."""
-        entities, concepts = self.types.T
-        return incidence(concepts, entities, (self.num_concepts, self.num_entities))
+        return _pairs(self.types[:, ::-1], self.num_concepts, self.num_entities)
 
     @functools.cached_property
     def entailed_types(self) -> sparse.csr_array:
-        """(entities, concepts): the listed types and all their superclasses."""
-        return (self.stated_members.T.tocsr() @ self.hierarchy.ancestors).sorted_indices()
+        """(entities, concepts): the listed types, their superclasses, and what the axioms add."""
+        types = (self.stated_members.T.tocsr() @ self.hierarchy.stated.ancestors).sorted_indices()
+        added = self.entailed("types")
+        return types + _pairs(added, *types.shape) if len(added) else types
 
     @functools.cached_property
     def entailed_members(self) -> sparse.csr_array:
         """(concepts, entities): the transpose of `entailed_types`."""
         return self.entailed_types.T.tocsr()
+
+    @functools.cached_property
+    def implied_relations(self) -> sparse.csr_array:
+        """(directed, directed): an edge of the row is one of the column. The diagonal is true."""
+        size = 2 * self.num_relations
+        itself = sparse.eye_array(size, dtype=bool, format="csr")
+        return itself + _pairs(self.entailed("subproperty"), size, size)
+
+    @functools.cached_property
+    def target_types(self) -> sparse.csr_array:
+        """(directed relations, concepts): what the target of any such edge is in."""
+        return _pairs(self.entailed("targets"), 2 * self.num_relations, self.num_concepts)
+
+    @functools.cached_property
+    def disjoint(self) -> sparse.csr_array:
+        """(concepts, concepts), symmetric: the topmost concepts that can share no member."""
+        return _pairs(self.entailed("disjoint"), self.num_concepts, self.num_concepts)
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """All that is entailed, with the unnamed things that the axioms say exist."""
+        return self.graph_with(self.entailed("unnamed_edges"), self.entailed("unnamed_types"))
+
+    def graph_with(self, edges: np.ndarray, types: np.ndarray) -> Graph:
+        """The graph for these `unnamed_edges` and `unnamed_types`."""
+        if not len(edges):
+            return Graph([self.edges], self.entailed_members)
+        elements, relations, successors = edges.T
+        size = 1 + int(max(elements.max(), successors.max(), types[:, 0].max(initial=0)))
+        # One unnamed element stands for the successors of many, so no edge leads to it from them.
+        back = Edges.directed(successors, relations ^ 1, elements, size, 2 * self.num_relations)
+        unnamed = _pairs(types[:, ::-1], self.num_concepts, size)[:, self.num_entities :]
+        members = sparse.hstack([self.entailed_members, unnamed], format="csr")
+        return Graph([self.edges, back], members)

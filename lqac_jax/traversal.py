@@ -5,7 +5,7 @@ import enum
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,26 +18,35 @@ class Status(enum.IntEnum):
     """Why an entity is, or may be, an answer."""
 
     STATED = 0  # Follows from the listed facts and types.
-    ENTAILED = 1  # Needs the hierarchy as well.
+    ENTAILED = 1  # Needs the hierarchy or other axioms as well.
     ASSUMED = 2  # True of the listed facts only because some fact is absent.
     PREDICTED = 3  # Would be an answer if some missing fact were added.
     EXCLUDED = 4  # No added fact can make it one.
 
 
 def answers(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> sparse.csr_array:
-    """(batch, entities): the answers if nothing is missing from `kb`. Columns are unsorted."""
-    return queries.fold(batch.shape, _Exact(kb, batch)).listed()
+    """(batch, entities): the answers if nothing is missing from `kb`. Columns are unsorted.
+
+    They rest on the listed and entailed facts about entities, and on no unnamed thing.
+    """
+    return queries.fold(batch.shape, _between_entities(kb, batch)).listed()
 
 
 def statuses(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> np.ndarray:
     """(batch, entities): the `Status` of every entity."""
-    stated = queries.fold(batch.shape, _OpenWorld(_Exact(kb, batch, use_hierarchy=False)))
-    entailed = queries.fold(batch.shape, _OpenWorld(_Exact(kb, batch)))
+    layers = [kb.stated_edges] if batch.relations.shape[1] else []
+    listed = _Exact(batch, kb.num_entities, layers, lambda: kb.stated_members)
+    stated = queries.fold(batch.shape, _OpenWorld(listed, kb.num_entities))
+    if layers and len(kb.entailed("unnamed_edges")):  # They matter only past a hop.
+        exact = _Exact(batch, kb.graph.size, kb.graph.layers, lambda: kb.graph.members)
+        closed = queries.fold(batch.shape, _ClosedOnEntities(exact, kb.num_entities)).certain
+    else:
+        exact = _between_entities(kb, batch)
+        closed = queries.fold(batch.shape, exact)
+    entailed = queries.fold(batch.shape, _OpenWorld(exact, kb.num_entities))
     holds = [
-        stated.certain.dense(),
-        entailed.certain.dense(),
-        answers(kb, batch).toarray(),
-        entailed.possible.dense(),
+        own.dense()[:, : kb.num_entities]
+        for own in (stated.certain, entailed.certain, closed, entailed.possible)
     ]
     return np.select(holds, np.arange(len(holds), dtype=np.int8), np.int8(Status.EXCLUDED))
 
@@ -49,7 +58,9 @@ def missing_facts(
     wanted: sparse.csr_array,
 ) -> np.ndarray:
     """For each answer in `wanted`, the fewest facts that it needs from `larger` beyond `known`."""
-    levels = queries.fold(batch.shape, _Levels(_Exact(known, batch), _Exact(larger, batch)))
+    levels = queries.fold(
+        batch.shape, _Levels(*(_between_entities(kb, batch) for kb in (known, larger)))
+    )
     rows = np.repeat(np.arange(len(batch)), np.diff(wanted.indptr))
     return np.sum([~level.dense()[rows, wanted.indices] for level in levels], axis=0)
 
@@ -69,27 +80,33 @@ class _Sets(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Exact:
-    kb: knowledge.KnowledgeBase
+    """Sets of `size` elements, under the edges of all `layers` and the concepts' `members`."""
+
     batch: queries.Queries
-    use_hierarchy: bool = True
+    size: int
+    layers: Sequence[knowledge.Edges]
+    members: Callable[[], sparse.csr_array]
 
     def anchors(self, slots: slice) -> _Sets:
         ids = self.batch.anchors[:, slots]
         offsets = np.arange(len(ids) + 1) * ids.shape[1]
-        return _Sets(knowledge.from_lists(offsets, ids.flatten(), self.kb.num_entities))
+        return _Sets(knowledge.from_lists(offsets, ids.flatten(), self.size))
 
     def concept(self, slot: int) -> _Sets:
-        members = self.kb.entailed_members if self.use_hierarchy else self.kb.stated_members
-        return _Sets(members[self.batch.concepts[:, slot]])
+        return _Sets(self.members()[self.batch.concepts[:, slot]])
 
     def hop(self, slot: int, source: _Sets) -> _Sets:
-        edges, rows = self.kb.edges, source.listed()
+        rows, reached = source.listed(), []
         relations = np.repeat(self.batch.relations[:, slot], np.diff(rows.indptr))
-        groups = edges.find(rows.indices, relations)
-        kept = np.flatnonzero(groups >= 0)
-        offsets = np.searchsorted(kept, rows.indptr)
-        chosen = knowledge.from_lists(offsets, groups[kept].astype(np.int32), len(edges.keys))
-        return _Sets(chosen @ edges.targets)
+        for edges in self.layers:
+            groups = edges.find(rows.indices, relations)
+            kept = np.flatnonzero(groups >= 0)
+            offsets = np.searchsorted(kept, rows.indptr)
+            chosen = knowledge.from_lists(offsets, groups[kept].astype(np.int32), len(edges.keys))
+            reached.append(chosen @ edges.targets)
+            if edges.targets.shape[1] < self.size:
+                reached[-1].resize(rows.shape)
+        return _Sets(functools.reduce(operator.add, reached))
 
     def intersection(self, operands: Sequence[_Sets]) -> _Sets:
         wanted = [operand.rows for operand in operands if not operand.complemented]
@@ -106,6 +123,11 @@ class _Exact:
         return _Sets(operand.rows, not operand.complemented)
 
 
+def _between_entities(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> _Exact:
+    layers = [kb.edges] if batch.relations.shape[1] else []
+    return _Exact(batch, kb.num_entities, layers, lambda: kb.entailed_members)
+
+
 class _Bounds(NamedTuple):
     certain: _Sets
     possible: _Sets
@@ -116,10 +138,11 @@ class _OpenWorld:
     """Bounds on the answers when any fact or type may be missing, but none is wrong."""
 
     exact: _Exact
+    num_entities: int
 
     def anchors(self, slots: slice) -> _Bounds:
         named = self.exact.anchors(slots)
-        return _Bounds(named, named)
+        return self._or_unnamed(named) if named.rows.nnz else _Bounds(named, named)
 
     def concept(self, slot: int) -> _Bounds:
         return _Bounds(self.exact.concept(slot), self._everything())
@@ -144,6 +167,26 @@ class _OpenWorld:
 
     def _everything(self) -> _Sets:
         return self.exact.complement(self.exact.anchors(slice(0)))
+
+    def _or_unnamed(self, certain: _Sets) -> _Bounds:
+        """An unnamed thing may be any entity, and in any set."""
+        unnamed = np.arange(self.num_entities, self.exact.size, dtype=np.int32)
+        if not len(unnamed):
+            return _Bounds(certain, certain)
+        count = len(self.exact.batch)
+        offsets = np.arange(count + 1) * len(unnamed)
+        rows = knowledge.from_lists(offsets, np.tile(unnamed, count), self.exact.size)
+        return _Bounds(certain, self.exact.union([certain, _Sets(rows)]))
+
+
+class _ClosedOnEntities(_OpenWorld):
+    """Bounds that meet on the entities: nothing is assumed of an unnamed thing."""
+
+    def concept(self, slot: int) -> _Bounds:
+        return self._or_unnamed(self.exact.concept(slot))
+
+    def hop(self, slot: int, source: _Bounds) -> _Bounds:
+        return self._or_unnamed(self.exact.hop(slot, source.certain))
 
 
 @dataclasses.dataclass(frozen=True)
