@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqac_data import gathering, settings, statements
+from lqac_data import annotation, gathering, settings, statements
 from lqac_jax import errors, knowledge, vocabulary
 
 
@@ -25,16 +25,16 @@ def assemble(
 ) -> Assembly:
     """Reads the sources. Numbers follow the sorted names, so the order of rows does not matter.
 
-    With a `base`, the sources add to it: its ids and their numbers stay, and new names follow.
+    With a `base`, the sources add to it: its names keep their numbers, and new ones follow.
     """
     if sources.betae and min_degree:
         raise errors.InputError("min_degree would change the answers of a BetaE folder's queries.")
-    said = gathering.gather(sources, base)
+    said, terms = gathering.gather(sources, base)
     notes, ids = said.notes, {}
-    for kind, first in zip(statements.KINDS, base.names if base else [None] * 3, strict=True):
-        names = said.names(kind)
-        kept = [name for name in first.ids if name in names] if first else []
-        ids[kind] = kept + sorted(names.difference(kept) if kept else names)
+    for kind in statements.KINDS:
+        names, numbered = said.names(kind), list(dict.fromkeys(said.order.get(kind, ())))
+        names.difference_update(numbered)
+        ids[kind] = numbered + sorted(names)
     rows = _numbered(said, ids)
     sizes = [len(rows[role]) for role in statements.FACT_ROLES]
     every_fact = np.concatenate([rows[role] for role in statements.FACT_ROLES])
@@ -55,7 +55,9 @@ def assemble(
     hierarchy = knowledge.Hierarchy(subclass, len(spaces.concepts))
     ontology = tuple(dict.fromkeys(said.ontology))
     kb = knowledge.KnowledgeBase(spaces, facts, types, hierarchy, ontology)
-    if min_degree:
+    if terms or sources.part_of:
+        kb = annotation.reinterpreted(kb, terms, notes, part_of=sources.part_of)
+    if min_degree and len(facts):
         kb, is_kept = _without_rare_entities(kb, min_degree, notes)
         splits = splits[is_kept]
     return Assembly(kb, splits if sizes[2] else None, notes + _oddities(kb, splits))

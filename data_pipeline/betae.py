@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from lqac_data import settings, tables
+from lqac_data import layouts, settings, tables
 from lqac_jax import datasets, errors, knowledge, queries, storage, vocabulary
 
 _CONTAINERS = {
@@ -52,12 +52,12 @@ class Supplied(NamedTuple):
     hard: sparse.csr_array
 
 
-def read_facts(folder: storage.PathLike, split: str) -> tables.Rows:
+def read_facts(folder: storage.PathLike, split: str) -> layouts.Rows:
     """A split's facts by name. Each inverse line gives the same fact as the line it inverts."""
     table = settings.Table(storage.to_path(folder) / f"{split}.txt", first_row=1)
     entities, relations = _names(folder)
     with _interpreting(table.path):
-        columns = tables.read(table, tables.FACTS).columns
+        columns = tables.read(table, layouts.FACTS).columns
         lines = np.unique([pc.cast(column, pa.uint32()).to_numpy() for column in columns], axis=1)
         forward = np.where(lines[1] % 2, lines[::-1], lines) // np.array([[1], [2], [1]])
         heads, numbers, tails = np.unique(forward, axis=1)
@@ -66,7 +66,7 @@ def read_facts(folder: storage.PathLike, split: str) -> tables.Rows:
                 "each fact must be listed under relation 2k, and reversed under 2k + 1"
             )
         named = [entities.take(heads), relations.take(numbers), entities.take(tails)]
-    return tables.Rows(table, named)
+    return layouts.Rows(table, named)
 
 
 def read_queries(

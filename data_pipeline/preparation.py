@@ -36,7 +36,7 @@ def prepare(
                 "There are no facts between entities to train on; give some with --facts, or use "
                 "`lqac reason` for an ontology alone."
             )
-        known = _split(assembled, config)
+        known = splits.split(assembled.kb, assembled.fact_splits, config)
         datasets.write_knowledge(folder, known)
         report(progress.Progress("Reading", 1, 1))
         supplied = {
@@ -53,16 +53,6 @@ def prepare(
         }
         datasets.seal(folder, description)
     return datasets.load_dataset(out)
-
-
-def _split(assembled: assembly.Assembly, config: settings.Preparation) -> datasets.SplitKnowledge:
-    kb, fact_splits = assembled.kb, assembled.fact_splits
-    rng = np.random.default_rng(config.seed)
-    if fact_splits is None:
-        by_pairs = config.split == "pairs"
-        fact_splits = splits.split_facts(kb.facts, rng, holdout=config.holdout, by_pairs=by_pairs)
-    type_splits = splits.split_types(kb, kb.facts[fact_splits == 0], rng, config.holdout)
-    return datasets.SplitKnowledge(kb, fact_splits, type_splits)
 
 
 def _write_shards(

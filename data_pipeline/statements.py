@@ -2,8 +2,8 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,10 +50,6 @@ def compact(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[codes]
 
 
-def _field(factory: Callable[[], Any]) -> Any:
-    return dataclasses.field(default_factory=factory)
-
-
 @dataclasses.dataclass
 class Statements:
     """The content of some files. Rows and axioms may repeat.
@@ -62,6 +58,7 @@ class Statements:
         blocks: Rows, for each of `ROLES`.
         ontology: The axioms that are no row.
         declared: For each of `KINDS`, names that exist even if no row has them.
+        order: For each of `KINDS`, the names that already have numbers.
         labels: (id, label). An id's first is shown.
         synonyms: (id, another name by which it can be asked).
         alternatives: (id, another id by which a table may refer to it).
@@ -70,15 +67,20 @@ class Statements:
         notes: The account of what was read and what was left out.
     """
 
-    blocks: dict[str, list[Block]] = _field(lambda: {role: [] for role in ROLES})
-    ontology: list[axioms.Axiom] = _field(list)
-    declared: dict[str, set[str]] = _field(lambda: {kind: set() for kind in KINDS})
-    labels: list[tuple[str, str]] = _field(list)
-    synonyms: list[tuple[str, str]] = _field(list)
-    alternatives: list[tuple[str, str]] = _field(list)
-    obsolete: set[str] = _field(set)
-    prefixes: dict[str, str] = _field(dict)
-    notes: list[str] = _field(list)
+    blocks: dict[str, list[Block]] = dataclasses.field(
+        default_factory=lambda: {role: [] for role in ROLES}
+    )
+    ontology: list[axioms.Axiom] = dataclasses.field(default_factory=list)
+    declared: dict[str, set[str]] = dataclasses.field(
+        default_factory=lambda: {kind: set() for kind in KINDS}
+    )
+    order: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    labels: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    synonyms: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    alternatives: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    obsolete: set[str] = dataclasses.field(default_factory=set)
+    prefixes: dict[str, str] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of(cls, kb: knowledge.KnowledgeBase) -> "Statements":
@@ -90,6 +92,7 @@ class Statements:
             said.blocks[role].append([Column.taken(spaces[k].ids, codes) for k, codes in columns])
         for kind, names in spaces.items():
             said.declared[kind].update(names.ids)
+            said.order[kind] = names.ids
             said.labels += [p for p in zip(names.ids, names.labels, strict=True) if p[0] != p[1]]
             said.synonyms += [(names.ids[number], label) for number, label in names.synonyms]
             said.prefixes |= names.prefixes
@@ -146,6 +149,8 @@ class Statements:
                 ]
         for kind, names in self.declared.items():
             self.declared[kind] = {maps[kind].get(name, name) for name in names}
+        for kind, ordered in self.order.items():
+            self.order[kind] = [maps[kind].get(name, name) for name in ordered]
         self.ontology = [
             axioms.renamed(axiom, lambda kind, name: maps[kind].get(name, name))
             for axiom in self.ontology
@@ -158,6 +163,25 @@ class Statements:
                 for new in {own[name] for own in maps.values() if name in own} | ({name} & kept)
                 or (name,)
             ]
+
+
+def names_in(axiom: axioms.Axiom) -> set[tuple[str, str]]:
+    """The (kind, name) of everything that an axiom mentions."""
+    found = set()
+
+    def note(kind: str, name: str) -> str:
+        found.add((kind, name))
+        return name
+
+    axioms.renamed(axiom, note)
+    return found
+
+
+def unambiguous(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The first names that are paired with only one second name, and that name."""
+    found: dict[str, str] = {}
+    shared = {name for name, target in pairs if found.setdefault(name, target) != target}
+    return {name: target for name, target in found.items() if name not in shared}
 
 
 def listing(counts: Mapping[str, int]) -> str:

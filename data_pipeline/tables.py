@@ -2,7 +2,6 @@
 
 import collections
 import csv
-import itertools
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -11,50 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lqac_data import settings, text
+from lqac_data import layouts, settings, text
 from lqac_jax import errors
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_LINES = 1_000
-
-# For each column of a kind of table, what headers call it; the first is our own word.
-Layout = tuple[tuple[str, ...], ...]
-
-
-def _layout(*columns: str) -> Layout:
-    return tuple(tuple(column.split()) for column in columns)
-
-
-FACTS = _layout(
-    "head h subject subj s source src from start entity1 node1",
-    "relation r rel predicate pred p property edge relationship relationtype edgetype type",
-    "tail t object obj o target dst destination to end entity2 node2",
-)
-TYPES = _layout(
-    "entity instance individual subject node id", "concept type class category object term"
-)
-SUBCLASS = _layout(
-    "subclass sub child subconcept subtype narrower class concept",
-    "superclass super parent superconcept supertype broader parentclass subclassof",
-)
-LABELS = _layout("id identifier iri uri entity concept", "label name preflabel title")
-ALIASES = _layout("id identifier iri uri entity", "alias synonym")
-
-
-class Rows(NamedTuple):
-    """The data of one table.
-
-    Attributes:
-        table: Where it came from.
-        columns: One string array for each column of the layout.
-        first_line: The first row's line, unless a header was recognised above it.
-        notes: What was left out.
-    """
-
-    table: settings.Table
-    columns: list[pa.Array]
-    first_line: int | None = None
-    notes: tuple[str, ...] = ()
 
 
 class _Cells(NamedTuple):
@@ -72,20 +32,18 @@ class _Cells(NamedTuple):
         return self.values.slice(self.starts[index], self.widths[index]).to_pylist()
 
 
-def read(table: settings.Table, layout: Layout) -> Rows:
+def read(table: settings.Table, layout: layouts.Layout) -> layouts.Rows:
     """Reads a table of the given kind. Names stay as written, less the spaces around them.
 
     Raises:
         InputError: naming the file, the line, and the flag that settles it if there is one.
     """
-    content = pa.array([text.read(table.path)], pa.large_string())
-    lines = pc.split_pattern(content, "\n").flatten()
-    cells, comments = _split(table, lines, layout)
-    columns = tuple(column - 1 for column in table.columns or range(1, len(layout) + 1))
-    if len(columns) != len(layout):
-        raise errors.InputError(f"{table.path}: --columns needs {_describe(layout)}.")
-    notes, widest = [], np.inf if table.columns else len(layout)
-    if header := None if table.first_row else _find_header(table, cells, layout):
+    own = layouts.stored(table, layout)
+    cells, comments = _split(table, own)
+    columns = layouts.given_columns(table, own)
+    notes, words = [], []
+    widest = np.inf if table.columns else len(own) + (table.min_score is not None)
+    if header := None if table.first_row else _find_header(table, cells, own):
         index, named = header
         words, line = cells.row(index), cells.lines[index]
         columns, widest = columns if table.columns else named, len(words)
@@ -98,13 +56,13 @@ def read(table: settings.Table, layout: Layout) -> Rows:
             f"{table.path}: comments that could be rows were skipped: {len(comments):,}, "
             f"from line {comments[0]}."
         )
-    _check_widths(table, cells, layout, max(columns) + 1, widest, is_headed=bool(header))
+    width = len(words) or cells.widths.max(initial=0)
+    columns += layouts.score_column(table, words, width, columns)
+    _check_widths(table, cells, own, max(columns) + 1, widest, is_headed=bool(header))
     arrays = [cells.values.take(cells.starts + column) for column in columns]
-    for array, names in zip(arrays, layout, strict=True):
-        if (row := pc.index(array, "").as_py()) >= 0:
-            raise _error(table, cells.lines[row], f"the {names[0]} is empty")
     first_line = None if header or not len(cells.lines) else int(cells.lines[0])
-    return Rows(table, arrays, first_line, tuple(notes))
+    rows = layouts.Rows(table, arrays, first_line, tuple(notes))
+    return layouts.completed(rows, layout, lambda row: f"line {cells.lines[row]}")
 
 
 def _repeats(cells: _Cells, header: list[str]) -> np.ndarray:
@@ -119,21 +77,18 @@ def _error(table: settings.Table, line: int, problem: str) -> errors.InputError:
     return errors.InputError(f"{table.path}, line {line}: {problem}.")
 
 
-def _describe(layout: Layout) -> str:
-    return f"{len(layout)} cells ({', '.join(words[0] for words in layout)})"
-
-
 def _matches(lines: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(lines, pattern).to_numpy(zero_copy_only=False)
 
 
-def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> tuple[_Cells, list[int]]:
+def _split(table: settings.Table, layout: layouts.Layout) -> tuple[_Cells, list[int]]:
     """Cuts lines into trimmed cells, less comments, empty rows and empty cells at a row's end.
 
     Also gives the lines of the comments that have enough cells to be rows.
     """
     first = table.first_row or 1
-    lines = lines[first - 1 :]
+    lines = pa.array([text.read(table.path)], pa.large_string())
+    lines = pc.split_pattern(lines, "\n").flatten()[first - 1 :]
     hashed, is_filled = _matches(lines, r"^\s*#"), _matches(lines, r"\S")
     sample = lines.filter(~hashed & is_filled)[:_SAMPLE_LINES].to_pylist()
     separator = table.separator or _separator(table, sample, layout)
@@ -145,7 +100,7 @@ def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> tuple[_Cel
         cells = [cell.strip() for cell in lines[index].as_py().split(separator) if cell.strip()]
         if len(cells) < len(layout):
             return False
-        if _named_columns(cells, layout):  # A header behind a `#`.
+        if layouts.named_columns(cells, layout):  # A header behind a `#`.
             return bool(index < first_plain) and not table.first_row
         if _is_name(table, cells[0], first + index):
             return True
@@ -155,12 +110,16 @@ def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> tuple[_Cel
     # A tab-separated file has no quoting, unless its writer quoted every cell but the numbers.
     cell = r'(?:"[^\t]*"|[-+.\deE]*|NA)'
     is_quoted = all('"' in line and re.fullmatch(rf"{cell}(?:\t{cell})*", line) for line in sample)
-    if separator != "\t" or (sample and is_quoted):
+    if (sample and is_quoted) if separator == "\t" else _matches(lines, '"').any():
         rows, indexes = _split_quoted(table, lines, is_row, separator)
     else:
         wanted = ~hashed
         wanted[hashed] = list(map(is_row, np.flatnonzero(hashed).tolist()))
-        rows, indexes = pc.split_pattern(lines.filter(wanted), "\t"), np.flatnonzero(wanted)
+        lines, indexes = lines.filter(wanted), np.flatnonzero(wanted)
+        if separator == " ":
+            rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+        else:
+            rows = pc.split_pattern(lines, separator)
     values = pc.utf8_trim_whitespace(rows.flatten())
     starts = rows.offsets.to_numpy()[:-1]
     filled = np.flatnonzero(pc.binary_length(values).to_numpy())
@@ -170,7 +129,7 @@ def _split(table: settings.Table, lines: pa.Array, layout: Layout) -> tuple[_Cel
     return _Cells(values, starts, widths, first + indexes).select(widths > 0), comments
 
 
-def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
+def _separator(table: settings.Table, sample: list[str], layout: layouts.Layout) -> str:
     """The separator that gives the most lines enough cells; a tab wins over all others."""
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in sample]
     votes = {
@@ -178,6 +137,12 @@ def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
     }
     if 2 * sum("\t" in line for line in sample) >= len(sample):
         return "\t"
+    # Names may hold spaces, so only a header shows that spaces separate them.
+    ends = layouts.PAIRS if layout == layouts.FACTS else layout
+    if not max(votes.values()) and any(
+        layouts.named_columns(line.split(), ends) for line in sample[:5]
+    ):
+        return " "
     best = [mark for mark in _SEPARATORS if votes[mark] == max(votes.values())]
     if len(best) == 1:
         return best[0]
@@ -186,7 +151,7 @@ def _separator(table: settings.Table, sample: list[str], layout: Layout) -> str:
     elif present := [mark for mark in _SEPARATORS if any(mark in line for line in sample)]:
         return present[0]  # Too few cells: reported with a line, once they are counted.
     else:
-        problem = f"no tab, comma or semicolon separates the {_describe(layout)}"
+        problem = f"no tab, comma or semicolon separates the {layouts.describe(layout)}"
     raise errors.InputError(f"{table.path}: {problem}; name it with --separator.")
 
 
@@ -231,26 +196,14 @@ def _split_quoted(
     return pa.array(rows, pa.large_list(pa.large_string())), np.array(firsts, int)
 
 
-def _named_columns(cells: list[str], layout: Layout) -> tuple[int, ...] | None:
-    """Where each column is, if these cells are a header that names them all."""
-    words = [re.sub(r"[\W_]", "", cell.casefold()) for cell in cells]
-    found: list[int] = []
-    for names in layout:
-        spellings = [name + end for name, end in itertools.product(names, ("", "id", "name"))]
-        places = [words.index(word) for word in spellings if word in words]
-        places = [place for place in places if place not in found]
-        if not places:
-            return None
-        found.append(places[0])
-    return tuple(found)
-
-
 def _find_header(
-    table: settings.Table, cells: _Cells, layout: Layout
+    table: settings.Table, cells: _Cells, layout: layouts.Layout
 ) -> tuple[int, tuple[int, ...]] | None:
     """The header's row and its columns. Shorter rows above it are a title."""
     for is_second, index in enumerate(np.flatnonzero(cells.widths >= len(layout))[:2]):
-        named = _named_columns(cells.row(index), layout)
+        named = layouts.named_columns(cells.row(index), layout)
+        if not is_second:
+            layouts.check_relation(table, cells.row(index), layout)
         if named and is_second:
             problem = "this looks like a header, but the row above it could be data"
             advice = f"say where the data starts with --first_row={table.path}:LINE"
@@ -263,7 +216,7 @@ def _find_header(
 def _check_widths(
     table: settings.Table,
     cells: _Cells,
-    layout: Layout,
+    layout: layouts.Layout,
     least: int,
     most: float,
     *,
@@ -273,12 +226,14 @@ def _check_widths(
     if not len(bad):
         return
     row = bad[0]
-    expected = f"{most} cells, as in the header" if is_headed else _describe(layout)
+    expected = f"{most} cells, as in the header" if is_headed else layouts.describe(layout)
     problem = f"expected {expected}, found {cells.widths[row]}"
     usual = collections.Counter(cells.widths[:_SAMPLE_LINES].tolist()).most_common(1)[0][0]
     if cells.widths[row] == usual > most:
         order = ",".join(str(column + 1) for column in range(len(layout)))
         problem += f"; choose among extra columns with --columns={table.path}:{order}"
+    elif cells.widths[row] == usual == 2 and layout == layouts.FACTS:
+        problem += "; name the relation of all rows with --relation=NAME"
     elif row == 0 and usual >= least and not is_headed:
         first = cells.lines[np.argmax(cells.widths == usual)]
         problem += (

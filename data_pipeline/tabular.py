@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lqac_data import betae, settings, statements, tables
+from lqac_data import betae, frames, layouts, settings, statements, syntaxes, tables
 from lqac_jax import datasets, errors, storage
 
-_LAYOUTS = dict.fromkeys(statements.FACT_ROLES, tables.FACTS) | {
-    "types": tables.TYPES,
-    "subclass": tables.SUBCLASS,
-    "labels": tables.LABELS,
-    "aliases": tables.ALIASES,
+_LAYOUTS = dict.fromkeys(statements.FACT_ROLES, layouts.FACTS) | {
+    "types": layouts.TYPES,
+    "subclass": layouts.SUBCLASS,
+    "labels": layouts.LABELS,
+    "aliases": layouts.ALIASES,
 }
 
 
@@ -22,8 +22,7 @@ def read(
 ) -> tuple[statements.Statements, list[tuple[str, str]]]:
     """What the tables of each role and a BetaE folder say, and the (id, alias) rows."""
     read = {
-        role: [tables.read(table, layout) for table in given[role]]
-        for role, layout in _LAYOUTS.items()
+        role: [_read(table, layout) for table in given[role]] for role, layout in _LAYOUTS.items()
     }
     for role, split in zip(statements.FACT_ROLES, datasets.SPLITS, strict=True):
         read[role] += [betae.read_facts(benchmark, split)] if benchmark else []
@@ -42,17 +41,22 @@ def read(
     return said, _pairs(read["aliases"])
 
 
+def _read(table: settings.Table, layout: layouts.Layout) -> layouts.Rows:
+    is_text = table.is_file and not syntaxes.of(table.path)
+    return (tables if is_text else frames).read(table, layout)
+
+
 def _encoded(column: pa.Array) -> statements.Column:
     encoded = column.dictionary_encode()
     return statements.Column(encoded.dictionary.to_pylist(), encoded.indices.to_numpy())
 
 
-def _pairs(parts: Sequence[tables.Rows]) -> list[tuple[str, str]]:
+def _pairs(parts: Sequence[layouts.Rows]) -> list[tuple[str, str]]:
     cells = ([column.to_pylist() for column in rows.columns] for rows in parts)
     return [pair for firsts, seconds in cells for pair in zip(firsts, seconds, strict=True)]
 
 
-def _check_first_rows(read: dict[str, list[tables.Rows]]) -> list[str]:
+def _check_first_rows(read: dict[str, list[layouts.Rows]]) -> list[str]:
     """Guards against a header in words that we do not know: it shares no name with the data."""
     below: dict[str, list[pa.Array]] = {"entity": [], "relation": [], "concept": []}
     for role, kinds in statements.ROLES.items():

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from lqac_data import Sources, Table, assembly, tables
+from lqac_data import Sources, Table, assembly, layouts, tables
 from lqac_jax import InputError
 
 ROWS = [("Paris", "in", "France"), ("São Paulo", "in", "Brazil"), ("Lyon", "in", "France")]
@@ -13,7 +13,7 @@ def _text(separator="\t", end="\n", cell="{}"):
 
 
 def _rows(path, **options):
-    columns = tables.read(Table(path, **options), tables.FACTS).columns
+    columns = tables.read(Table(path, **options), layouts.FACTS).columns
     return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
 

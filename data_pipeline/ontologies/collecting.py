@@ -243,13 +243,7 @@ class Collector:
             return
         blocks = itertools.chain.from_iterable(said.blocks.values())
         used = {name for block in blocks for column in block for name in column.names}
-
-        def note(_: str, name: str) -> str:
-            used.add(name)
-            return name
-
-        for axiom in said.ontology:
-            axioms.renamed(axiom, note)
+        used.update(name for axiom in said.ontology for _, name in statements.names_in(axiom))
         said.obsolete -= used
         for names in said.declared.values():
             names -= said.obsolete
@@ -267,9 +261,11 @@ class Collector:
             "alternative ids": len(said.alternatives),
         }
         lines = {
-            "Taken": statements.listing(read) or "nothing",
-            "Used in part, as far as is sound": statements.listing(_ranked(self._used_in_part)),
-            "Left out": statements.listing(_ranked(self._left_out)),
+            "The ontology gives": statements.listing(read) or "nothing",
+            "Axioms used in part, as far as is sound": statements.listing(
+                _ranked(self._used_in_part)
+            ),
+            "Left out of the ontology": statements.listing(_ranked(self._left_out)),
             "Imports are not fetched; give their files too if you need them": ", ".join(
                 sorted(self.imports - self.documents)
             ),
