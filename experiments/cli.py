@@ -13,7 +13,7 @@ from types import ModuleType
 from absl import app, flags, logging
 
 from lqac_jax import errors
-from lqac_jobs import ask, demo, display, evaluate, prepare, reason, train
+from lqac_jobs import ask, demo, display, evaluate, learn, prepare, reason, train
 
 # Each job has a docstring, `define_flags(fv)` and `run(fv)`. With `ARGUMENT`, it takes one word
 # that is not a flag, as the value of the flag so named.
@@ -24,6 +24,7 @@ JOBS = {
     "evaluate": evaluate,
     "ask": ask,
     "reason": reason,
+    "learn": learn,
 }
 
 _HELP = {"-h", "--help", "--helpfull", "help"}

@@ -21,6 +21,7 @@ __getattr__, __all__ = lazy.exports(
             "Some",
             "entities",
         ],
+        "learning": ["Learning", "learn"],
         "models": ["Lqac", "Popularity", "Propagation", "Traversal"],
         "parser": ["parse"],
         "runs": ["Run", "load_run"],

@@ -1,0 +1,219 @@
+"""Learns the axioms that your data lacks, by asking someone or something that knows.
+
+Usage: lqac learn [--data=DATA] [--ontology=F[,F]] --oracle=KIND[:WHERE] --out=FILE
+
+Oracles:
+  reasoner:FILE   an ontology to distil, or a table of (subclass, superclass)
+  data[:DATA]     the instances themselves, or those of another data set
+  model:RUN       a trained model
+  human           you, at the terminal
+  llm:URL         an OpenAI-compatible endpoint; any key goes in LQAC_LLM_API_KEY
+
+Every answer is saved as it is given. Repeat the command to go on after a stop.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from absl import flags
+
+from lqac_data import settings as sources
+from lqac_jax import axioms, errors, expressions, progress, storage
+from lqac_jax.learning import questions, settings
+from lqac_jobs import display, setting_flags, source_flags
+
+if TYPE_CHECKING:
+    from lqac_jax import knowledge, runs
+
+_ORACLES = ("reasoner:FILE", "data", "data:DATA", "model:RUN", "human", "llm:URL")
+_LLM_BUDGET = 2_000  # Its questions may cost money.
+_TEXT_FLAGS = {
+    "data": "A folder written by `lqac prepare`.",
+    "base_set": "A file of class expressions, one to a line. By default the class names.",
+    "queries": "A file of queries whose answers to count. By default the base set.",
+    "truth": "An ontology to measure precision and recall by. By default the reasoner oracle's.",
+    "answers": "Where answers are saved. By default beside the output, as FILE.answers.jsonl.",
+    "llm_model": "llm: the model's name.",
+    "llm_options": "llm: a JSON object of fields to add to each request; null removes one.",
+}
+
+
+def define_flags(fv: flags.FlagValues) -> None:
+    setting_flags.define_path(fv, "oracle", f"One of {', '.join(_ORACLES)}.")
+    setting_flags.define_path(fv, "out", "The file to write: .owl, .owx, .ofn or .ttl.")
+    source_flags.define_ontology(fv)
+    for name, meaning in _TEXT_FLAGS.items():
+        flags.DEFINE_string(name, None, meaning, flag_values=fv)
+    flags.DEFINE_float("llm_timeout", 60, "llm: seconds to wait for a reply.", flag_values=fv)
+    meaning = "Add restrictions such as `r some A`, nested this deep, to the base set."
+    flags.DEFINE_integer("existentials", 0, meaning, 0, 10, flag_values=fv)
+    setting_flags.define(fv, [settings.Learning, settings.Evidence])
+    flags.DEFINE_enum("format", "table", ["table", "json"], "How to print.", flag_values=fv)
+
+
+def run(fv: flags.FlagValues) -> None:
+    from lqac_data import base_sets, owl_writer
+    from lqac_jax.learning import base_set, parts, scores, session
+    from lqac_jobs import learned_formats
+
+    kind, _, where = fv.oracle.partition(":")
+    if (kind, bool(where)) not in {(own.partition(":")[0], ":" in own) for own in _ORACLES}:
+        raise flags.Error(f"--oracle takes one of {', '.join(_ORACLES)}")
+    config, question_file = _config(fv, kind)
+    answers = fv.answers or f"{fv.out}.answers.jsonl"
+    _check_out(fv, [where, answers, fv.truth, *source_flags.listed(fv, "ontology")])
+    task = _task(fv, kind, where)
+    names = task.kb.names
+    posed = base_sets.read_questions(question_file, names) if question_file else None
+    members = base_set.checked(_members(fv, task.kb, posed or ()))
+    queries = base_sets.read_queries(fv.queries, names) if fv.queries else members
+    truth = parts.terminology(_extended(task.kb, fv.truth, fv)) if fv.truth else task.ontology
+    reporter = contextlib.nullcontext(progress.ignore) if kind == "human" else display.reporter()
+    with _expert(fv, kind, where, task, members) as expert, reporter as report:
+        learned = session.learn(
+            task.kb,
+            expert,
+            base_set=members,
+            config=config,
+            sampler=posed,
+            answers=answers,
+            report=report,
+        )
+    origin = "Model-labelled. " if kind in ("model", "llm") else ""
+    comment = f"{origin}Learned from the {kind} oracle. {learned.statement}"
+    owl_writer.write(fv.out, learned.axioms, names, comment)
+    comparison = scores.compare(task.kb, learned.axioms, queries, truth)
+    write = learned_formats.write_json if fv.format == "json" else learned_formats.write_tables
+    write(learned, comparison, names)
+    learned_formats.warn(learned, comparison, names)
+    display.say(f"{origin}Wrote {fv.out}; the answers are in {answers}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Task:
+    """What is known, and whatever the oracle answers from."""
+
+    kb: knowledge.KnowledgeBase
+    ontology: Sequence[axioms.Axiom] | None = None
+    examples: knowledge.KnowledgeBase | None = None
+    trained: runs.Run | None = None
+
+
+def _config(fv: flags.FlagValues, kind: str) -> tuple[settings.Learning, str | None]:
+    given, question_file = setting_flags.given(fv, settings.Learning), None
+    if re.match("file:.", given.get("distribution", "")):
+        question_file = given.pop("distribution").removeprefix("file:")
+    if kind == "llm":
+        given.setdefault("max_questions", _LLM_BUDGET)
+    return settings.Learning(**given), question_file
+
+
+def _check_out(fv: flags.FlagValues, others: Sequence[str | None]) -> None:
+    from lqac_data import owl_writer
+
+    out, *rest = (os.path.realpath(storage.to_path(path)) for path in (fv.out, *others) if path)
+    if out in rest:
+        raise errors.InputError(f"{fv.out} is an input too; name another file for --out.")
+    owl_writer.check_writable(fv.out)
+
+
+def _task(fv: flags.FlagValues, kind: str, where: str) -> _Task:
+    from lqac_jax import datasets
+    from lqac_jax.learning import parts
+
+    kb = datasets.load_dataset(fv.data).knowledge.whole if fv.data else None
+    trained = examples = ontology = None
+    if kind == "model":
+        from lqac_jax import runs
+
+        trained = runs.load_run(where)
+        kb = kb or trained.data.knowledge.whole
+    if fv.ontology:
+        kb = _read(source_flags.ontology(fv), kb)
+    if kind == "data":
+        examples = datasets.load_dataset(where).knowledge.whole if where else kb
+        kb = kb or examples
+    if kind == "reasoner":
+        whole = _extended(kb, where, fv)
+        kb, ontology = parts.starting_point(kb, whole), parts.terminology(whole)
+    if kb is None:
+        raise flags.Error("Give --data or --ontology")
+    kb.reasoner.check()
+    return _Task(kb, ontology, examples, trained)
+
+
+def _read(files: sources.Sources, base: knowledge.KnowledgeBase | None) -> knowledge.KnowledgeBase:
+    from lqac_data import assembly
+
+    assembled = assembly.assemble(files, base=base)
+    for note in assembled.notes:
+        display.say(f"Note: {note}")
+    return assembled.kb
+
+
+def _extended(
+    kb: knowledge.KnowledgeBase | None, path: str, fv: flags.FlagValues
+) -> knowledge.KnowledgeBase:
+    """`kb` and a file of axioms. An ontology is read as one wherever it is given."""
+    return _read(sources.Sources(subclass=path, skip_bad_lines=fv.skip_bad_lines), kb)
+
+
+def _members(
+    fv: flags.FlagValues, kb: knowledge.KnowledgeBase, posed: Sequence[questions.Question]
+) -> Iterator[expressions.Expression]:
+    from lqac_data import base_sets
+    from lqac_jax.learning import base_set
+
+    if fv.base_set:
+        yield from base_sets.read_base_set(fv.base_set, kb.names)
+    else:
+        yield from base_set.class_names(kb)
+    yield from base_set.restrictions(kb, fv.existentials)
+    for premise, conclusion in posed:
+        yield from (*premise, conclusion)
+
+
+@contextlib.contextmanager
+def _expert(
+    fv: flags.FlagValues,
+    kind: str,
+    where: str,
+    task: _Task,
+    members: Sequence[expressions.Expression],
+) -> Iterator[questions.Expert]:
+    from lqac_jax.learning import oracles
+
+    evidence = settings.Evidence(**setting_flags.given(fv, settings.Evidence))
+    if task.ontology is not None:
+        yield oracles.from_ontology(task.ontology, members)
+    elif task.examples is not None:
+        yield oracles.from_data(task.examples, members, evidence)
+    elif task.trained is not None:
+        yield oracles.from_model(task.trained, members, evidence)
+    elif kind == "human":
+        from lqac_jobs.oracles import human
+
+        yield human.expert(task.kb.names)
+    else:
+        from lqac_jobs.oracles import llm
+
+        if not 0 < fv.llm_timeout < math.inf:
+            raise flags.Error("--llm_timeout must be a positive number")
+        options = {"model": fv.llm_model, **_json_object(fv.llm_options or "{}")}
+        with llm.expert(where, task.kb.names, options=options, seconds=fv.llm_timeout) as expert:
+            yield expert
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(options := json.loads(text), dict):
+            return options
+    raise flags.Error('--llm_options takes a JSON object, such as {"max_tokens": 500}')

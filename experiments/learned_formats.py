@@ -1,0 +1,138 @@
+"""Prints what `lqac learn` found: as tables for a person, or as one JSON object."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from lqac_jax import expressions, vocabulary
+from lqac_jax.learning import questions, results, scores
+from lqac_jobs import display
+from lqac_jobs.oracles import wording
+
+_ROWS_SHOWN = 30
+_CONFLICTS_SHOWN = 3
+_TITLES = {"empty": "No axioms", "known": "Known axioms", "learned": "With those learned"}
+
+
+def write_json(
+    learned: results.Learned, comparison: scores.Comparison, names: vocabulary.Vocabulary
+) -> None:
+    check = learned.check
+    content = {
+        "questions": learned.num_questions,
+        "axioms": [
+            {side: list(map(str, members)) for side, members in rule._asdict().items()}
+            for rule in learned.rules
+        ],
+        "base_set": len(learned.base_set),
+        "check_questions": learned.num_check_questions,
+        "new_questions": learned.num_new_questions,
+        "unknown": learned.num_unknown,
+        "finished": learned.is_finished,
+        "confirmed": learned.is_confirmed,
+        "guarantee": learned.guarantee and learned.guarantee._asdict(),
+        "statement": learned.statement,
+        "check": check and {**check._asdict(), "upper_bound": check.upper_bound},
+        "conflicts": [
+            {
+                **_answer(own.question, own.answer),
+                "earlier": list(map(_answer, own.earlier, own.earlier.values())),
+            }
+            for own in learned.conflicts
+        ],
+        "clashes": comparison.num_clashes,
+        "evaluation": {
+            name: {"answers": sum(own.counts), **(own.quality._asdict() if own.quality else {})}
+            for name, own in comparison.outcomes.items()
+        },
+        "queries": [
+            {"query": str(query)}
+            | {name: own.counts[row] for name, own in comparison.outcomes.items()}
+            for row, query in enumerate(comparison.queries)
+        ],
+    }
+    print(json.dumps(content, ensure_ascii=False))
+
+
+def write_tables(
+    learned: results.Learned, comparison: scores.Comparison, names: vocabulary.Vocabulary
+) -> None:
+    def text(expression: expressions.Expression) -> str:
+        return str(wording.abbreviated(expression, names))
+
+    _table(
+        f"Axioms: {len(learned.rules):,}. Questions: {learned.num_questions:,}. "
+        f"Base set: {len(learned.base_set):,}.",
+        ["Every", "Is"],
+        [[text(axiom.sub), text(axiom.sup)] for axiom in learned.axioms],
+        left=2,
+    )
+    before, after = (comparison.outcomes[name].counts for name in ("known", "learned"))
+    gains = sorted(
+        zip(comparison.queries, before, after, strict=True), key=lambda row: row[1] - row[2]
+    )
+    _table(
+        f"More answers: {sum(after) - sum(before):,}.",
+        ["Query", "Before", "After"],
+        [[text(query), f"{old:,}", f"{new:,}"] for query, old, new in gains if new != old],
+        left=1,
+    )
+    rows = [
+        [_TITLES[name], f"{sum(own.counts):,}", *(f"{figure:.3f}" for figure in own.quality[:4])]
+        for name, own in comparison.outcomes.items()
+        if own.quality
+    ]
+    if rows:
+        header = [
+            "",
+            "Answers",
+            "Micro precision",
+            "Micro recall",
+            "Macro precision",
+            "Macro recall",
+        ]
+        display.table("Certain answers, against the whole ontology's", header, rows, left=1)
+    print(learned.statement)
+    if check := learned.check:
+        print(
+            f"On fresh questions the axioms and the oracle disagree on {check.errors:,} of "
+            f"{check.samples:,} ({check.errors / check.samples:.2%}; at most "
+            f"{check.upper_bound:.2%} with 95% confidence)."
+        )
+
+
+def warn(
+    learned: results.Learned, comparison: scores.Comparison, names: vocabulary.Vocabulary
+) -> None:
+    """Says on standard error what the user may have to act on."""
+    for conflict in learned.conflicts[:_CONFLICTS_SHOWN]:
+        earlier = (wording.answered(*pair, names) for pair in conflict.earlier.items())
+        display.say(
+            f"Set aside: {wording.answered(conflict.question, conflict.answer, names)} It "
+            f"contradicts: {' '.join(earlier) or 'the known axioms.'}"
+        )
+    if len(learned.conflicts) > _CONFLICTS_SHOWN:
+        display.say(f"{len(learned.conflicts):,} answers were set aside; --format=json lists all.")
+    if learned.num_unknown:
+        display.say(f'Answers that were "don\'t know", or unclear: {learned.num_unknown:,}.')
+    if comparison.num_clashes:
+        display.say(
+            "These axioms contradict the data, and `lqac prepare` will refuse the two together. "
+            f"Individuals that could not exist: {comparison.num_clashes:,}."
+        )
+    if not learned.is_finished:
+        display.say("Stopped before the end. Repeat the command to go on from here.")
+
+
+def _answer(question: questions.Question, answer: bool) -> dict[str, Any]:
+    premise, conclusion = question
+    return {"premise": list(map(str, premise)), "conclusion": str(conclusion), "answer": answer}
+
+
+def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> None:
+    if not rows:
+        print(f"{title}\n")
+        return
+    hidden = len(rows) - _ROWS_SHOWN
+    rest = [[f"and {hidden:,} more"]] if hidden > 0 else []
+    display.table(title, header, [*rows[:_ROWS_SHOWN], *rest], left=left)

@@ -1,0 +1,44 @@
+"""A knowledge base's two parts: what it says of individuals (ABox), and of classes (TBox)."""
+
+import dataclasses
+
+from lqac_jax import axioms, expressions, knowledge
+
+
+def terminology(kb: knowledge.KnowledgeBase) -> list[axioms.Axiom]:
+    """The hierarchy and the other axioms, less those that say what an individual is."""
+    concepts = list(map(expressions.Concept, kb.names.concepts.ids))
+    rows = [
+        axioms.SubClassOf(concepts[sub], concepts[sup]) for sub, sup in kb.hierarchy.rows.tolist()
+    ]
+    return [*rows, *(axiom for axiom in kb.ontology if not _is_assertion(axiom))]
+
+
+def assertions(kb: knowledge.KnowledgeBase) -> knowledge.KnowledgeBase:
+    """`kb` with all its names, and without its `terminology`."""
+    hierarchy = knowledge.Hierarchy(kb.hierarchy.rows[:0], kb.num_concepts)
+    kept = tuple(filter(_is_assertion, kb.ontology))
+    return knowledge.KnowledgeBase(kb.names, kb.facts, kb.types, hierarchy, kept)
+
+
+def starting_point(
+    known: knowledge.KnowledgeBase | None, whole: knowledge.KnowledgeBase
+) -> knowledge.KnowledgeBase:
+    """What is `known`, with the further classes and relations of `whole`, which extends it.
+
+    If no individual is known, those of `whole` are taken.
+    """
+    if known is None:
+        return assertions(whole)
+    hierarchy = knowledge.Hierarchy(known.hierarchy.rows, whole.num_concepts)
+    if known.num_entities:
+        names = whole.names._replace(entities=known.names.entities)
+        return knowledge.KnowledgeBase(names, known.facts, known.types, hierarchy, known.ontology)
+    bare = assertions(whole)
+    return dataclasses.replace(
+        bare, hierarchy=hierarchy, ontology=(*bare.ontology, *known.ontology)
+    )
+
+
+def _is_assertion(axiom: axioms.Axiom) -> bool:
+    return isinstance(axiom, axioms.SubClassOf) and isinstance(axiom.sub, expressions.OneOf)

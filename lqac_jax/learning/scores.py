@@ -1,0 +1,84 @@
+"""What learned axioms do to the certain answers of queries (the paper's definitions 1 and 2)."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lqac_jax import axioms, expressions, knowledge, reasoning
+from lqac_jax.learning import base_set, parts
+
+
+class Quality(NamedTuple):
+    """Precision and recall, in which 0/0 is 1.
+
+    The micro figures pool all answers and the macro ones average over the queries. The `answered`
+    ones leave out the queries that have no answer on either side, as PACLO does.
+    """
+
+    micro_precision: float
+    micro_recall: float
+    macro_precision: float
+    macro_recall: float
+    answered_precision: float
+    answered_recall: float
+
+
+class Outcome(NamedTuple):
+    """The certain answers under some axioms: how many each query has, and how good they are."""
+
+    counts: list[int]
+    quality: Quality | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """Outcomes with no axioms ("empty"), with the "known" ones, and with those "learned" too.
+
+    Attributes:
+        num_clashes: The individuals that the axioms make impossible. If there are any, "learned"
+            leaves out the learned axioms that conclude `owl:Nothing`.
+    """
+
+    queries: base_set.Members
+    outcomes: Mapping[str, Outcome]
+    num_clashes: int
+
+
+def compare(
+    kb: knowledge.KnowledgeBase,
+    learned: Sequence[axioms.SubClassOf],
+    queries: Sequence[str | expressions.Expression],
+    truth: Sequence[axioms.Axiom] | None = None,
+) -> Comparison:
+    """Counts the answers to `queries`, and judges them by those under `truth` if it is given."""
+    wanted = list(dict.fromkeys(base_set.resolve(query, kb.names) for query in queries))
+    right = None if truth is None else base_set.certain_instances(kb, truth, wanted)
+
+    def outcome(found: sparse.csr_array) -> Outcome:
+        return Outcome(_sizes(found).tolist(), None if right is None else quality(found, right))
+
+    reasoner = reasoning.Reasoner(kb=kb, ontology=learned, watched=wanted)
+    if num_clashes := len(reasoner.clashes()):
+        possible = [axiom for axiom in learned if axiom.sup != axioms.NOTHING]
+        reasoner = reasoning.Reasoner(kb=kb, ontology=possible, watched=wanted)
+    empty, known = (
+        base_set.certain_instances(own, (), wanted) for own in (parts.assertions(kb), kb)
+    )
+    found = {"empty": empty, "known": known, "learned": reasoner.members()}
+    return Comparison(wanted, {name: outcome(own) for name, own in found.items()}, num_clashes)
+
+
+def quality(found: sparse.csr_array, right: sparse.csr_array) -> Quality:
+    """Compares two Boolean (queries, entities) matrices."""
+    hits, sizes = _sizes(found * right), np.stack([_sizes(found), _sizes(right)])
+    each = np.where(sizes > 0, hits / np.maximum(sizes, 1), 1)
+    answered = each[:, sizes.any(axis=0)] if sizes.any() else each
+    micro = [hits.sum() / total if total else 1 for total in sizes.sum(axis=1)]
+    return Quality(*map(float, (*micro, *each.mean(axis=1), *answered.mean(axis=1))))
+
+
+def _sizes(rows: sparse.csr_array) -> np.ndarray:
+    return rows.count_nonzero(axis=1)
