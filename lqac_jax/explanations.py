@@ -76,7 +76,7 @@ class _Explain:
     def concept(self, slot: int) -> _Node:
         number = int(self.query.concepts[0, slot])
         none = np.empty((1, 0), np.int32)
-        asked = queries.Queries(expressions.Concept("_"), none, none, number.reshape(1, 1))
+        asked = queries.Queries(expressions.Concept("_"), none, none, self.query.concepts[:, [slot]])
         (scores,) = self._scores(asked)
         degrees = scores * _PREDICTED
         degrees[knowledge.row(self.graph.members, number)] = _ENTAILED

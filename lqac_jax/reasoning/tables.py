@@ -66,7 +66,7 @@ def _disjoint(own: reasoner.Reasoner) -> np.ndarray:
     below = sparse.csr_array(own.subsumers(nodes.tolist()).multiply(~is_empty))
     ancestors = own.kb.hierarchy.stated.ancestors + own.subsumers(range(size))
     topmost = below > (ancestors > ancestors.T) @ below
-    clashing = knowledge.incidence(*places.reshape(-1, 2).T, (len(nodes),) * 2)
+    clashing = knowledge.incidence(places[:, 0], places[:, 1], (len(nodes), len(nodes)))
     return _rows(topmost @ (clashing + clashing.T) @ topmost.T)
 
 
