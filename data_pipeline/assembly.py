@@ -11,6 +11,8 @@ import numpy as np
 from lqac_data import annotation, gathering, settings, statements
 from lqac_jax import errors, knowledge, vocabulary
 
+_Numbers = dict[str, dict[str, int]]  # For each kind, the number of each id.
+
 
 class Assembly(NamedTuple):
     """A knowledge base, its facts' splits if the user supplied them, and notes for the user."""
@@ -30,12 +32,13 @@ def assemble(
     if sources.betae and min_degree:
         raise errors.InputError("min_degree would change the answers of a BetaE folder's queries.")
     said, terms = gathering.gather(sources, base)
-    notes, ids = said.notes, {}
+    notes, numbers = said.notes, {}
     for kind in statements.KINDS:
-        names, numbered = said.names(kind), list(dict.fromkeys(said.order.get(kind, ())))
-        names.difference_update(numbered)
-        ids[kind] = numbered + sorted(names)
-    rows = _numbered(said, ids)
+        distinct = dict.fromkeys(
+            itertools.chain(said.order.get(kind, ()), sorted(said.mentions(kind)))
+        )
+        numbers[kind] = dict(zip(distinct, itertools.count()))
+    rows = _numbered(said, numbers)
     sizes = [len(rows[role]) for role in statements.FACT_ROLES]
     every_fact = np.concatenate([rows[role] for role in statements.FACT_ROLES])
     listed = every_fact, rows["types"], rows["subclass"]
@@ -50,7 +53,7 @@ def assemble(
             f"Held-out facts that an earlier split has too, and stay there only: {moved:,}."
         )
 
-    spaces = _labelled(ids, said)
+    spaces = _labelled(numbers, said)
     notes += [note for space in spaces for note in _look_alikes(space)]
     hierarchy = knowledge.Hierarchy(subclass, len(spaces.concepts))
     ontology = tuple(dict.fromkeys(said.ontology))
@@ -63,9 +66,8 @@ def assemble(
     return Assembly(kb, splits if sizes[2] else None, notes + _oddities(kb, splits))
 
 
-def _numbered(said: statements.Statements, ids: dict[str, list[str]]) -> dict[str, np.ndarray]:
-    """The rows of each role, as positions in `ids`."""
-    numbers = {kind: dict(zip(names, itertools.count())) for kind, names in ids.items()}
+def _numbered(said: statements.Statements, numbers: _Numbers) -> dict[str, np.ndarray]:
+    """The rows of each role, in numbers."""
 
     def number(kind: str, column: statements.Column) -> np.ndarray:
         return np.fromiter(map(numbers[kind].__getitem__, column.names), np.int32)[column.codes]
@@ -113,35 +115,36 @@ def _oddities(kb: knowledge.KnowledgeBase, splits: np.ndarray) -> list[str]:
     return notes
 
 
-def _labelled(ids: dict[str, list[str]], said: statements.Statements) -> vocabulary.Vocabulary:
+def _labelled(numbers: _Numbers, said: statements.Statements) -> vocabulary.Vocabulary:
     """An id's first label is shown; its other labels, synonyms and ids can be asked too."""
-    shown = dict(reversed(said.labels))
-    others: dict[str, dict[str, None]] = {}
-    for name, label in itertools.chain(said.labels, said.synonyms, said.alternatives):
-        if label not in (name, shown.get(name)):
-            others.setdefault(name, {})[label] = None
-    if unknown := len(set(shown).difference(*ids.values())):
+    shown = {name: label for name, text in reversed(said.labels) if (label := text.strip())}
+    others = [pair for pair in said.labels if pair[1] is not shown.get(pair[0])]
+    others += said.synonyms + said.alternatives
+    if unknown := len(set(shown).difference(*numbers.values())):
         said.notes.append(f"Labelled ids left out for being in no other table: {unknown:,}.")
     spaces = []
-    for kind, names in ids.items():
-        labels = list(map(shown.get, names, names))
-        numbered = enumerate(names if others else ())
-        synonyms = [(number, label) for number, name in numbered for label in others.get(name, ())]
-        spaces.append(vocabulary.Names(kind, names, labels, synonyms, said.prefixes))
+    for kind, own in numbers.items():
+        ids = list(own)
+        labels = list(map(shown.get, ids, ids))
+        named = {(own[name], text.strip()) for name, text in others if name in own}
+        synonyms = sorted(
+            pair for pair in named if pair[1] not in ("", ids[pair[0]], labels[pair[0]])
+        )
+        spaces.append(vocabulary.Names(kind, ids, labels, synonyms, said.prefixes))
     return vocabulary.Vocabulary(*spaces)
 
 
 def _look_alikes(names: vocabulary.Names) -> list[str]:
     """Ids are never merged, since `Abc1` and `ABC1` can be two genes; but the user is told."""
+    folded = unicodedata.normalize("NFKC", "\0".join(names.ids)).casefold().split("\0")
+    if len(set(folded)) >= len(names):
+        return []
     first_of: dict[str, str] = {}
     pairs = [
         (first, name)
-        for name in names.ids
-        if (first := first_of.setdefault(unicodedata.normalize("NFKC", name).casefold(), name))
-        != name
+        for name, key in zip(names.ids, folded, strict=False)
+        if (first := first_of.setdefault(key, name)) != name
     ]
-    if not pairs:
-        return []
     return [
         f"{len(pairs):,} {names.kind} ids differ from another only in letter case or Unicode form, "
         f"such as {pairs[0][0]!a} and {pairs[0][1]!a}; they were kept apart."

@@ -37,7 +37,7 @@ def _read(table: settings.Table, layout: layouts.Layout) -> layouts.Rows:
         ).combine_chunks()
         for column in columns
     ]
-    notes = ()
+    notes: tuple[str, ...] = ()
     if not named or len(columns) < len(header):
         notes = (f"{table.path}: the columns {[header[n] for n in columns]} were read.",)
     rows = layouts.Rows(table, arrays, notes=notes)

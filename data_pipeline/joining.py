@@ -70,7 +70,7 @@ def _drop_obsolete(said: statements.Statements) -> None:
                 if kind == "concept":
                     is_live = [iris.plain(name) not in said.obsolete for name in column.names]
                     is_kept &= np.array(is_live, bool)[column.codes]
-            dropped += np.count_nonzero(~is_kept)
+            dropped += int(np.count_nonzero(~is_kept))
             said.blocks[role][number] = [
                 statements.Column.taken(column.names, column.codes[is_kept]) for column in block
             ]

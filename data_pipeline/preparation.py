@@ -100,6 +100,7 @@ def _count_rows(known: datasets.SplitKnowledge) -> dict[str, int | dict[str, int
         "relations": known.whole.num_relations,
         "concepts": known.whole.num_concepts,
         "subclass": len(known.whole.hierarchy.rows),
+        "axioms": len(known.whole.ontology),
         "facts": by_split(known.fact_splits),
         "types": by_split(known.type_splits),
     }

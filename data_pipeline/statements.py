@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -110,17 +110,17 @@ class Statements:
     def count(self, role: str) -> int:
         return sum(len(block[0].codes) for block in self.blocks[role])
 
-    def names(self, kind: str, roles: Iterable[str] = ROLES) -> set[str]:
+    def names(self, kind: str) -> set[str]:
         """The declared names of one kind, and those in the rows."""
-        return self.declared[kind].union(
-            *(
-                column.names
-                for role in roles
-                for block in self.blocks[role]
-                for own, column in zip(ROLES[role], block, strict=True)
-                if own == kind
-            )
-        )
+        return set(self.mentions(kind))
+
+    def mentions(self, kind: str) -> Iterator[str]:
+        """`names`, with repeats."""
+        yield from self.declared[kind]
+        for role, blocks in self.blocks.items():
+            for block in blocks:
+                for own, column in zip(ROLES[role], block, strict=True):
+                    yield from column.names if own == kind else ()
 
     def extend(self, other: "Statements") -> None:
         """Adds what `other` says. Labels and prefixes that are here already come first."""

@@ -21,7 +21,6 @@ _SUFFIXES = {
     ".nq": N_QUADS,
     ".jsonld": JSON_LD,
     ".ofn": FUNCTIONAL,
-    ".owx": OWL_XML,
     ".omn": MANCHESTER,
     ".obo": OBO,
     ".gaf": GAF,
@@ -39,10 +38,10 @@ _STARTS = {
     OBO: r"(?:!.*\n\s*)*(?:[\w-]+: .*\n\s*)*?(?:format-version:|\[(?:Term|Typedef)\]\s)",
     FUNCTIONAL: r"Prefix\s*\(\s*[\w.-]*:\s*=|Ontology\s*\(",
     MANCHESTER: r"Prefix:\s+[\w.-]*:\s*<|Ontology:\s",
-    OWL_XML: rf"(?s:{_XML_PROLOGUE})<(?:\w+:)?Ontology\s(?![^>]*:about)",
+    OWL_XML: rf"(?s:{_XML_PROLOGUE})<(?:\w+:)?Ontology[\s>](?![^>]*:about)",
     RDF_XML: r"<\?xml|<!DOCTYPE\s+rdf|<!--|<[\w:]+\s+xmlns",
     JSON_LD: r'(?s:[\[\s]*\{\s*".*?(?<=")@(?:context|id|graph)")',
-    # Turtle includes N-Triples, and a later line may need it.
+    N_TRIPLES: rf"{_TRIPLE}\s*\.\s(?!(?s:.*)\n(?:[ \t]+\S|@|PREFIX))",
     TURTLE: rf"@prefix\s|@base\s|(?i:prefix\s+[\w.-]*:|base)\s*<|{_TRIPLE}\s*(?:;|\.\s)",
     N_QUADS: rf"{_TRIPLE}[ \t]+{_NODE}\s*\.\s",
 }

@@ -37,11 +37,7 @@ def opened(path: storage.PathLike) -> Iterator[IO[bytes]]:
 def read(path: storage.PathLike) -> str:
     """The UTF-8 text of a plain or compressed file, every line ending turned into `\\n`."""
     with opened(path) as stream:
-        return decode(stream.read(), path)
-
-
-def decode(data: bytes, path: storage.PathLike) -> str:
-    """What `read` gives for a file that holds `data`."""
+        data = stream.read()
     try:
         # UTF-16 without a byte-order mark would pass as UTF-8 full of NULs.
         content = data.replace(b"\0", b"\xff").decode()

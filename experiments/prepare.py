@@ -112,7 +112,8 @@ def summarise(data: datasets.Dataset) -> None:
     }
     display.table(
         f"{data.folder}: {counts['entities']:,} entities, {counts['relations']:,} relations, "
-        f"{counts['concepts']:,} concepts, {counts['subclass']:,} subclass rows",
+        f"{counts['concepts']:,} concepts, {counts['subclass']:,} subclass rows"
+        + (f", {counts['axioms']:,} other axioms" if counts.get("axioms") else ""),
         ["", *counts["facts"]],
         [[name, *(f"{count:,}" for count in row.values())] for name, row in by_split.items()],
         left=1,

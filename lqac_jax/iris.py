@@ -56,7 +56,7 @@ def from_iri(iri: str) -> str:
 
 def plain(name: str) -> str:
     """`from_iri(to_iri(name))`: the spelling that all names of one thing share."""
-    return from_iri(to_iri(name)) if name.startswith(("<", OBO, BASE)) else name
+    return from_iri(to_iri(name) if name.startswith("<") else name)
 
 
 def expand(curie: str, prefixes: Mapping[str, str]) -> str | None:

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeGuard
 
@@ -12,6 +13,12 @@ from lqac_jax import axioms, expressions, iris
 
 OWL = "http://www.w3.org/2002/07/owl#"
 RDFS = "http://www.w3.org/2000/01/rdf-schema#"
+STANDARD_PREFIXES = {
+    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
+    "rdfs": RDFS,
+    "owl": OWL,
+    "xsd": "http://www.w3.org/2001/XMLSchema#",
+}
 SKOS = "http://www.w3.org/2004/02/skos/core#"
 _OBO = "http://www.geneontology.org/formats/oboInOwl#"
 
@@ -86,7 +93,7 @@ class Collector:
         self._concepts = dict(_BUILT_IN_CONCEPTS)
         self._rows: dict[str, list[tuple[str, ...]]] = {"facts": [], "types": [], "subclass": []}
         self._axioms: list[axioms.Axiom] = []
-        self._labels: list[tuple[bool, int, str, str]] = []
+        self._labels: dict[tuple[bool, int], list[tuple[str, str]]] = collections.defaultdict(list)
         self._left_out: collections.Counter[str] = collections.Counter()
         self._used_in_part: collections.Counter[str] = collections.Counter()
 
@@ -111,21 +118,24 @@ class Collector:
     def add_prefixes(self, prefixes: Mapping[str, str]) -> None:
         self.said.prefixes = dict(prefixes) | self.said.prefixes
 
-    def annotate(self, iri: str, annotation: str, value: str, language: str = "") -> bool:
-        """Takes an annotation if it is one of `NAMING`, and says whether it was."""
-        if annotation not in NAMING or not (value := value.strip()):
-            return False
-        name = iris.plain(iri)
+    def annotate(self, iri: str, annotation: str, value: str, language: str = "") -> None:
+        self.annotate_all([(iris.plain(iri), value)], annotation, language)
+
+    def annotate_all(
+        self, values: Iterable[tuple[str, str]], annotation: str, language: str = ""
+    ) -> None:
+        """Takes (id, value) pairs if the annotation is one of `NAMING`, or else counts them."""
         if annotation in LABELS:
             is_foreign = language.partition("-")[0].lower() not in ("", "en")
-            self._labels.append((is_foreign, LABELS.index(annotation), value, name))
+            self._labels[is_foreign, LABELS.index(annotation)] += values
         elif annotation in SYNONYMS:
-            self.said.synonyms.append((name, value))
+            self.said.synonyms += values
         elif annotation in ALTERNATIVES:
-            self.said.alternatives.append((name, value))
-        elif value.lower() in ("true", "1"):
-            self.said.obsolete.add(name)
-        return True
+            self.said.alternatives += values
+        elif annotation == DEPRECATED:
+            self.said.obsolete.update(name for name, value in values if value in ("true", "1"))
+        else:
+            self.leave_out(ANNOTATIONS, len(list(values)))
 
     def add_fact(self, head: str, role: Role, tail: str) -> None:
         if role.name in _BUILT_IN_ROLES:
@@ -224,9 +234,8 @@ class Collector:
             said.add_rows(role, rows)
         by_text = {repr(axiom): axiom for axiom in self._axioms}
         said.ontology = [by_text[key] for key in sorted(by_text)]
-        said.labels = [(name, label) for _, _, label, name in sorted(self._labels)]
-        said.synonyms.sort()
-        said.alternatives.sort()
+        for _, labels in sorted(self._labels.items()):
+            said.labels += sorted(labels, key=operator.itemgetter(1))
         said.declared["entity"].update(self._entities.values())
         said.declared["relation"].update(role.name for role in self._roles.values())
         said.declared["relation"].difference_update(_BUILT_IN_ROLES)

@@ -10,13 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from lqac_data.ontologies import collecting, weakening
 from lqac_jax import axioms, expressions, iris
 
-NAMESPACES = {
-    "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
-    "rdfs": collecting.RDFS,
-    "owl": collecting.OWL,
-    "xsd": "http://www.w3.org/2001/XMLSchema#",
-    "swrl": "http://www.w3.org/2003/11/swrl#",
-}
+NAMESPACES = collecting.STANDARD_PREFIXES | {"swrl": "http://www.w3.org/2003/11/swrl#"}
 TYPE = NAMESPACES["rdf"] + "type"
 
 _CLASSES = {"owl:Class", "rdfs:Class", "owl:DeprecatedClass"}
@@ -46,8 +40,13 @@ _QUANTIFIERS = {
     "owl:someValuesFrom": "ObjectSomeValuesFrom",
     "owl:allValuesFrom": "ObjectAllValuesFrom",
 }
-_CONSTRUCTORS = ("owl:intersectionOf", "owl:unionOf", "owl:complementOf", "owl:oneOf")
-_CONSTRUCTORS += ("owl:onProperty",)
+_CONSTRUCTORS = (
+    "owl:intersectionOf",
+    "owl:unionOf",
+    "owl:complementOf",
+    "owl:oneOf",
+    "owl:onProperty",
+)
 _PARTS = {*_CONSTRUCTORS, *_QUANTIFIERS, *_CARDINALITIES, "owl:hasValue", "owl:hasSelf"}
 _PARTS |= {"owl:onClass", "owl:onDataRange", "owl:onDatatype", "owl:withRestrictions"}
 _PARTS |= {"rdf:first", "rdf:rest", "owl:members", "owl:distinctMembers"}

@@ -2,6 +2,7 @@
 
 import io
 import xml.sax
+from xml.parsers import expat
 from xml.sax import expatreader, saxutils
 
 from lqac_data import text
@@ -11,23 +12,28 @@ from lqac_jax import errors, storage
 def read(path: storage.PathLike) -> str:
     """The document as text, with its entities expanded. External ones are refused, never opened.
 
-    Expat also refuses entities that expand out of all proportion.
+    Expat also refuses entities that expand out of all proportion, and a file that was cut short,
+    which pyoxigraph would accept.
     """
     with text.opened(path) as stream:
         data = stream.read()
-    if b"<!ENTITY" not in data and (data.isascii() or b"utf-8" in data[:100].lower()):
-        return text.decode(data, path)
-    plain = io.StringIO()
-    parser = _Parser()
-    parser.setContentHandler(saxutils.XMLGenerator(plain, "utf-8", short_empty_elements=True))
     try:
+        if b"<!ENTITY" not in data and (data.isascii() or b"utf-8" in data[:100].lower()):
+            expat.ParserCreate().Parse(data, True)
+            return data.decode()
+        plain, parser = io.StringIO(), _Parser()
+        parser.setContentHandler(saxutils.XMLGenerator(plain, "utf-8", short_empty_elements=True))
         parser.parse(io.BytesIO(data))
+        return plain.getvalue()
+    except expat.ExpatError as error:
+        line, reason = error.lineno, expat.ErrorString(error.code)
     except xml.sax.SAXParseException as error:
-        place = f"{path}, line {error.getLineNumber()}"
-        raise errors.InputError(f"{place}: cannot read the XML: {error.getMessage()}.") from None
-    return plain.getvalue()
+        line, reason = error.getLineNumber() or 1, error.getMessage()
+    except (LookupError, ValueError) as error:
+        line, reason = 1, f"{error}; save it as UTF-8"
+    raise errors.InputError(f"{path}, line {line}: the XML is broken or cut short ({reason}).")
 
 
 class _Parser(expatreader.ExpatParser):
-    def external_entity_ref(self, context: str | None, *_: str | None) -> int:  # type: ignore[override]
+    def external_entity_ref(self, context: str | None, *_: str | None) -> int:
         return int(context is None)  # An external DTD is passed over; anything else is an error.

@@ -6,7 +6,7 @@ Only clauses that carry logic or names are parsed, so a bad date or definition d
 import collections
 import re
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from lqac_data import text
@@ -31,7 +31,7 @@ _TRAITS = {
     "is_reflexive": collecting.Collector.add_reflexive,
 }
 # For each kind of stanza, its logical clauses and how many ids each may have.
-_LOGIC = {
+_LOGIC: dict[str, Mapping[str, tuple[int, ...]]] = {
     "Term": dict.fromkeys(("is_a", "equivalent_to", "disjoint_from", "union_of"), (1,))
     | {"relationship": (2,), "intersection_of": (1, 2)},
     "Typedef": dict.fromkeys(("is_a", "equivalent_to", "inverse_of", "domain", "range"), (1,))
@@ -112,7 +112,7 @@ class _Translator:
         into: collecting.Collector,
     ) -> None:
         self._path, self._into, self._header = path, into, header
-        self._spaces = {"owl": collecting.OWL, "rdfs": collecting.RDFS}
+        self._spaces = dict(collecting.STANDARD_PREFIXES)
         self._spaces |= {w[0]: w[1] for w in map(str.split, header.values("idspace")) if w[1:]}
         name = (*header.values("ontology"), "")[0].removesuffix(".obo")
         # With no ontology to belong to, an id without a prefix is a plain name.

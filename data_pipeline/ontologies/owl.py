@@ -1,5 +1,6 @@
 """Reads OWL's functional, XML and Manchester syntaxes, through py-horned-owl."""
 
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -26,17 +27,33 @@ _LEFT_OUT = {
 
 def read(path: storage.PathLike, syntax: str, into: collecting.Collector) -> None:
     """Adds one document."""
-    content = markup.read(path) if syntax == syntaxes.OWL_XML else text.read(path)
+    if syntax == syntaxes.OWL_XML:
+        content = _absolute(markup.read(path))
+    else:  # The standard prefixes need no declaration, but py-horned-owl wants one.
+        declare = "Prefix({}:=<{}>) " if syntax == syntaxes.FUNCTIONAL else "Prefix: {}: <{}> "
+        content = "".join(itertools.starmap(declare.format, collecting.STANDARD_PREFIXES.items()))
+        content += text.read(path)
     if _nesting(content, syntax) > _MAX_NESTING:
         raise errors.InputError(f"{path}: expressions are nested more than {_MAX_NESTING} deep.")
     try:
         document = pyhornedowl.open_ontology_from_string(content, _SERIALISATIONS[syntax])
     except ValueError as error:
-        raise _mistake(path, syntax, str(error)) from None
+        raise _mistake(path, syntax, content, str(error)) from None
     into.add_prefixes(dict(iter(document.prefix_mapping)))
+    if syntax == syntaxes.MANCHESTER:  # Its parser takes `age min 1` to be about a relation.
+        into.data_properties |= document.get_data_properties()
     add = _Translator(into).add
     for annotated in document.get_components():
         add(annotated.component)
+
+
+def _absolute(content: str) -> str:
+    """Puts `xml:base` before relative IRIs, as Protégé does. py-horned-owl overlooks it."""
+    base = re.search(r"""<(?:\w+:)?Ontology\s[^>]*?xml:base\s*=\s*(["'])(.*?)\1""", content)
+    if not base:
+        return content
+    relative = r"""IRI(?:(?<=\sIRI)=["']|(?<=<IRI)>\s*+)(?![A-Za-z][A-Za-z0-9+.-]*:)"""
+    return re.sub(relative, lambda found: found[0] + base[2], content)
 
 
 def _nesting(content: str, syntax: str) -> int:
@@ -49,15 +66,19 @@ def _nesting(content: str, syntax: str) -> int:
     return int(np.cumsum(np.where(is_closing, -1, 1)).max(initial=0))
 
 
-def _mistake(path: storage.PathLike, syntax: str, message: str) -> errors.InputError:
+def _mistake(path: storage.PathLike, syntax: str, content: str, dump: str) -> errors.InputError:
     """One line from the parser's dump of its state."""
-    place = re.search(r"line_col: \w+\(\((\d+), (\d+)\)", message)
-    expected = re.search(r"positives: \[(.+?)\]", message)
-    if place and expected:
-        where = f"{path}, line {place[1]}, column {place[2]}"
-        return errors.InputError(f"{where}: this is not {syntax}; expected {expected[1]}.")
-    reason = " ".join(message.removeprefix("Failed to open ontology: ").split())[:200]
-    return errors.InputError(f"{path}: this is not {syntax}: {reason}.")
+    place = str(path)
+    if syntax != syntaxes.OWL_XML and (at := re.search(r"Byte(?:Position|Span)\((\d+)", dump)):
+        line = content.encode().count(b"\n", 0, int(at[1])) + 1
+        place += f", line {line}"
+    if expected := re.search(r"positives: \[(.+?)\]", dump):
+        reason = f"expected {expected[1]}"
+    elif invalid := re.search(r'ValidityError\("(.+)"', dump):
+        reason = invalid[1]
+    else:
+        reason = " ".join(dump.removeprefix("Failed to open ontology: ").split())
+    return errors.InputError(f"{place}: not {syntax} ({reason[:200]}).")
 
 
 class _Translator:
@@ -132,6 +153,8 @@ class _Translator:
             filler = expressions.entities(self.individual(node.i))
             return self.role(node.ope).restrict("ObjectSomeValuesFrom", filler)
         if hasattr(node, "bce"):
+            if str(node.ope.first) in self.into.data_properties:
+                return weakening.Unsupported(collecting.DATA_RESTRICTIONS)
             inner = self.expression(node.bce, depth + 1)
             return self.role(node.ope).restrict(kind, inner, getattr(node, "n", 0))
         return weakening.Unsupported(collecting.DATA_RESTRICTIONS if "Data" in kind else kind)
@@ -142,6 +165,6 @@ class _Translator:
         if hasattr(value, "literal"):
             name = self.individual(subject) if hasattr(subject, "first") else str(subject)
             language = getattr(value, "lang", "")
-            if self.into.annotate(name, str(annotation.ap.first), value.literal, language):
-                return
-        self.into.leave_out(collecting.ANNOTATIONS)
+            self.into.annotate(name, str(annotation.ap.first), value.literal, language)
+        else:
+            self.into.leave_out(collecting.ANNOTATIONS)

@@ -1,6 +1,5 @@
 """Sorts RDF triples: facts and types stay in arrays, and OWL's vocabulary goes to `mapping`."""
 
-import itertools
 import json
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lqac_data import statements
-from lqac_data.ontologies import collecting, mapping
+from lqac_data.ontologies import collecting, mapping, triples
 from lqac_jax import iris
 
 _BUILT_IN = "^<(?:" + "|".join(mapping.NAMESPACES.values()) + ")"
@@ -61,12 +60,11 @@ class _Terms:
         for number, own in documents:
             chunks += _with_own_blanks(own, number)
             own.clear()
-        encoded = pa.chunked_array(chunks).dictionary_encode().combine_chunks()
-        self.triples = encoded.indices.to_numpy().reshape(-1, 3)
-        self._written = encoded.dictionary
+        self._written, numbers = _encoded(pa.chunked_array(chunks))
+        self.triples = numbers.reshape(-1, triples.PIECES)[:, :3]
         self.is_literal, self.is_iri = self.starting('"'), self.starting("<")
         self.is_built_in = _mask(pc.match_substring_regex(self._written, _BUILT_IN))
-        self._names = pc.ascii_trim(self._written, "<>")
+        self._names = pc.ascii_trim(self._written, "<> ")
 
     def starting(self, mark: str) -> np.ndarray:
         return _mask(pc.starts_with(self._written, mark))
@@ -76,9 +74,12 @@ class _Terms:
             return np.zeros(len(self._names), bool)
         return _mask(pc.is_in(self._names, pa.array(wanted, pa.large_string())))
 
-    def names(self, numbers: np.ndarray) -> list[str]:
+    def take(self, numbers: np.ndarray) -> pa.Array:
         """IRIs without their brackets, blank nodes, and literals with their quotes."""
-        return self._names.take(numbers).to_pylist()
+        return self._names.take(numbers)
+
+    def names(self, numbers: np.ndarray) -> list[str]:
+        return self.take(numbers).to_pylist()
 
     def column(self, numbers: np.ndarray) -> statements.Column:
         used, codes = statements.compact(numbers, len(self._names))
@@ -88,6 +89,23 @@ class _Terms:
         for number in np.flatnonzero(_mask(may_change)).tolist():
             plain[number] = iris.plain(plain[number])
         return statements.Column(plain, codes)
+
+
+def _encoded(terms: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """The sorted distinct terms, and each term's number. Grouping is twice as fast as encoding."""
+    keys = terms.cast(pa.string()) if terms.nbytes < 2**31 else terms
+    table = pa.table({"term": keys, "place": np.arange(len(terms), dtype=np.uint32)})
+    groups = table.group_by("term", use_threads=False).aggregate([("place", "list")])
+    places, numbers = groups["place_list"], np.empty(len(terms), np.int32)
+    distinct = groups["term"].cast(pa.large_string()).combine_chunks()
+    order = pc.sort_indices(
+        distinct
+    ).to_numpy()  # Far quicker here than later, as Python's strings.
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    sizes = pc.list_value_length(places).to_numpy()
+    numbers[pc.list_flatten(places).to_numpy()] = np.repeat(ranks, sizes)
+    return distinct.take(order), numbers
 
 
 def _mask(array: pa.Array) -> np.ndarray:
@@ -101,20 +119,28 @@ def _with_own_blanks(chunks: list[pa.Array], document: int) -> Iterable[pa.Array
         is_blank = pc.starts_with(chunk, iris.BLANK)
         if is_blank.true_count:
             own = [
-                f"{iris.BLANK}{document}.{numbers.setdefault(label, len(numbers))}"
+                f"{iris.BLANK}{document}.{numbers.setdefault(label, len(numbers))} "
                 for label in chunk.filter(is_blank).to_pylist()
             ]
             chunk = pc.replace_with_mask(chunk, is_blank, pa.array(own, pa.large_string()))
         yield chunk
 
 
-def _annotate(terms: _Terms, triples: np.ndarray, into: collecting.Collector) -> None:
-    subjects, predicates, literals = map(terms.names, triples.T)
-    parts = [literal.rpartition('"') for literal in literals]
+def _annotate(terms: _Terms, rows: np.ndarray, into: collecting.Collector) -> None:
+    subjects, predicates, literals = rows.T
+    parts = pc.split_pattern(terms.take(literals), '"', max_splits=1, reverse=True)
+    quoted, tails = pc.list_element(parts, 0), pc.list_element(parts, 1)
     # N-Triples' escapes are JSON's. Control characters that need none may stand as they are.
-    values = json.loads("[" + ",".join(quoted + '"' for quoted, _, _ in parts) + "]", strict=False)
-    languages = (tail[1:] if tail.startswith("@") else "" for _, _, tail in parts)
-    rows = zip(subjects, predicates, values, languages, strict=True)
-    into.leave_out(
-        collecting.ANNOTATIONS, len(values) - sum(itertools.starmap(into.annotate, rows))
+    values = np.array(
+        json.loads("[" + '",'.join([*quoted.to_pylist(), "0]"]), strict=False)[:-1], object
     )
+    languages = tails.dictionary_encode()
+    kinds = predicates.astype(np.int64) * len(tails) + languages.indices.to_numpy()
+    for kind in np.unique(kinds).tolist():
+        own, (predicate, language) = kinds == kind, divmod(kind, len(tails))
+        tail = languages.dictionary[language].as_py()
+        into.annotate_all(
+            zip(terms.column(subjects[own]).cells(), values[own].tolist(), strict=True),
+            terms.names(np.array([predicate]))[0],
+            tail[1:] if tail.startswith("@") else "",
+        )

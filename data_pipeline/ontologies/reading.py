@@ -38,13 +38,13 @@ def read(
             document = triples.read(path, syntax, skip_bad_lines=skip_bad_lines)
             into.add_prefixes(document.prefixes)
             graphs.append((into.document, document.chunks))
-            detail = f": triples {sum(map(len, document.chunks)) // 3:,}"
+            detail = f": triples {sum(map(len, document.chunks)) // triples.PIECES:,}"
             if bad := document.skipped:
                 detail += f", bad lines skipped {len(bad):,} (the first is line {bad[0]})"
         else:
             raise errors.InputError(
                 f"{path} does not start as an RDF, OWL or OBO file does; if it is one, end its "
-                "name in .ttl, .nt, .nq, .jsonld, .ofn, .owx, .omn or .obo."
+                "name in .ttl, .nt, .nq, .jsonld, .ofn, .omn or .obo."
             )
         into.said.notes.append(f"Read {path} as {syntax}{detail}.")
     if graphs:

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,19 +23,20 @@ _FORMATS = {
     syntaxes.RDF_XML: pyoxigraph.RdfFormat.RDF_XML,
     syntaxes.JSON_LD: pyoxigraph.RdfFormat.JSON_LD,
 }
-_CHUNK_BYTES, _CHUNK_TRIPLES = 1 << 22, 30_000
-_NO_BASE = iris.BASE.removesuffix("#")
+PIECES = 4
+_CHUNK_BYTES, _CHUNK_TRIPLES = 1 << 20, 30_000
+_NO_BASE = "lqac://relative/"
 # A line that is valid, and as pyoxigraph would write it. Most are, and need no parser.
 _IRI = "<" + iris.pattern(r"\x{a0}-\x{d7ff}") + ">"
-_LITERAL = rf'"(?:[^"\\\r]|\\["\\nrt])*"(?:@[a-z]{{2,3}}|\^\^{_IRI})?'
-_PLAIN_LINE = rf"^{_IRI} {_IRI} (?:{_IRI}|{_LITERAL}) \.$"
+_LITERAL = rf'"(?:[^"\\\x{{d800}}-\x{{dfff}}]|\\["\\nrt])*"(?:@[a-z]{{2,3}}|\^\^{_IRI})?'
+_PLAIN_LINE = rf"^{_IRI} {_IRI} (?:{_IRI}|{_LITERAL}) \.\n$"
 
 
 class Document(NamedTuple):
     """The triples of one file.
 
     Attributes:
-        chunks: Subject, predicate, object, subject...: each term as N-Triples writes it.
+        chunks: Lines of N-Triples cut into `PIECES`: three terms, each with its space, and a dot.
         prefixes: Those that the file declares.
         skipped: The numbers of the lines that could not be read.
     """
@@ -51,32 +53,41 @@ def read(path: storage.PathLike, syntax: str, *, skip_bad_lines: bool = False) -
         parts = _by_lines(path, syntax, document.skipped if skip_bad_lines else None)
     else:
         parts = _whole(path, syntax, document.prefixes)
-    for lines in parts:
-        triples = pc.binary_slice(lines.view(pa.large_binary()), 0, -2).view(pa.large_string())
-        document.chunks.append(pc.split_pattern(triples, " ", max_splits=2).flatten())
+    document.chunks.extend(map(_pieces, filter(None, parts)))
     return document
 
 
-def _lines(data: bytes) -> pa.Array:
-    whole = pa.array([data.removesuffix(b"\n")] if data else [], pa.large_binary())
-    return pc.split_pattern(whole, "\n").flatten().view(pa.large_string())
+def _places(data: bytes, mark: str) -> np.ndarray:
+    """The position after each `mark`."""
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(mark)) + 1
 
 
-def _written(quads: Iterator[pyoxigraph.Quad]) -> pa.Array:
+def _strings(data: bytes, ends: np.ndarray) -> pa.Array:
+    """Cuts bytes without copying them."""
+    offsets = pa.py_buffer(np.concatenate([[0], ends], dtype=np.int64))
+    return pa.Array.from_buffers(pa.large_string(), len(ends), [None, offsets, pa.py_buffer(data)])
+
+
+def _pieces(data: bytes) -> pa.Array:
+    """Only a literal holds spaces, so a line's first two end its subject and its predicate."""
+    ends, spaces = _places(data, "\n"), _places(data, " ")
+    firsts = np.searchsorted(spaces, np.concatenate([[0], ends[:-1]]))
+    return _strings(data, np.stack([spaces[firsts], spaces[firsts + 1], ends - 2, ends], 1).ravel())
+
+
+def _written(quads: Iterator[pyoxigraph.Quad]) -> bytes:
     triples = map(operator.attrgetter("triple"), quads)
-    return _lines(pyoxigraph.serialize(triples, format=pyoxigraph.RdfFormat.N_TRIPLES) or b"")
+    return pyoxigraph.serialize(triples, format=pyoxigraph.RdfFormat.N_TRIPLES) or b""
 
 
-def _whole(path: storage.PathLike, syntax: str, prefixes: dict[str, str]) -> Iterator[pa.Array]:
-    is_xml = syntax == syntaxes.RDF_XML
+def _whole(path: storage.PathLike, syntax: str, prefixes: dict[str, str]) -> Iterator[bytes]:
     with text.opened(path) as stream:
-        source = markup.read(path) if is_xml else stream
-        # With no base of its own, `#Paris` is the name `Paris`, wherever the file lies.
-        parser = pyoxigraph.parse(source, _FORMATS[syntax], base_iri=_NO_BASE, lenient=is_xml)
+        source = markup.read(path) if syntax == syntaxes.RDF_XML else stream
+        parser = pyoxigraph.parse(source, _FORMATS[syntax], base_iri=_NO_BASE)
         try:
-            while len(lines := _written(itertools.islice(parser, _CHUNK_TRIPLES))):
-                prefixes.update(parser.prefixes)
-                yield lines
+            while lines := _written(itertools.islice(parser, _CHUNK_TRIPLES)):
+                prefixes.update({key: _rebased(iri) for key, iri in parser.prefixes.items()})
+                yield _rebased(lines.decode()).encode() if _NO_BASE.encode() in lines else lines
         except SyntaxError as error:
             if "remote context" in error.msg:
                 raise errors.InputError(
@@ -85,16 +96,29 @@ def _whole(path: storage.PathLike, syntax: str, prefixes: dict[str, str]) -> Ite
             raise _mistake(path, syntax, error, error.lineno) from None
 
 
-def _by_lines(path: storage.PathLike, syntax: str, skipped: list[int] | None) -> Iterator[pa.Array]:
+def _rebased(written: str) -> str:
+    """With no base of its own, `<Paris>` or `<#Paris>` is the name `Paris`, as in a table."""
+    return re.sub(f"{_NO_BASE}#?", iris.BASE, written)
+
+
+def _by_lines(path: storage.PathLike, syntax: str, skipped: list[int] | None) -> Iterator[bytes]:
     first = 1
     with text.opened(path) as stream:
         while data := stream.read(_CHUNK_BYTES) + stream.readline():
-            lines = _lines(data.replace(b"\r\n", b"\n") if b"\r" in data else data)
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+            data += b"" if data.endswith(b"\n") else b"\n"
+            lines = _strings(data, _places(data, "\n"))
             is_plain = pc.match_substring_regex(lines, _PLAIN_LINE)
-            yield lines.filter(is_plain)
-            others = np.flatnonzero(~is_plain.to_numpy(zero_copy_only=False))
-            raw = lines.take(others).view(pa.large_binary()).to_pylist()
-            yield from _parsed(path, syntax, raw, first + others, skipped)
+            if is_plain.false_count:
+                plain = lines.filter(is_plain)
+                yield plain.buffers()[2][
+                    : pc.sum(pc.binary_length(plain), min_count=0).as_py()
+                ].to_pybytes()
+                others = np.flatnonzero(~is_plain.to_numpy(zero_copy_only=False))
+                raw = lines.take(others).view(pa.large_binary()).to_pylist()
+                yield from _parsed(path, syntax, raw, first + others, skipped)
+            else:
+                yield data
             first += len(lines)
 
 
@@ -104,10 +128,10 @@ def _parsed(
     lines: list[bytes],
     numbers: np.ndarray,
     skipped: list[int] | None,
-) -> Iterator[pa.Array]:
+) -> Iterator[bytes]:
     """Halves the lines until the bad ones stand alone, since a parser may blame a neighbour."""
     try:
-        yield _written(pyoxigraph.parse(b"\n".join(lines), _FORMATS[syntax]))
+        yield _written(pyoxigraph.parse(b"".join(lines), _FORMATS[syntax]))
     except SyntaxError as error:
         if len(lines) > 1:
             for half in (slice(len(lines) // 2), slice(len(lines) // 2, None)):
