@@ -5,6 +5,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -187,6 +188,13 @@ def renamed(item: _Named, rename: Callable[[str, str], str]) -> _Named:
     return visit(item, "")
 
 
+def shown(names: vocabulary.Names, number: int) -> str:
+    """A label, or the last part of an IRI that has none, if that part names nothing else."""
+    label = names.labels[number]
+    short = re.split("[/#]", label)[-1]
+    return short if "://" in label and short and names.find(short) == [number] else label
+
+
 def labelled(item: _Named, names: vocabulary.Vocabulary) -> _Named:
     """An axiom or expression as it is shown: with labels in place of the ids that have one."""
     spaces = {space.kind: space for space in names}
@@ -196,7 +204,7 @@ def labelled(item: _Named, names: vocabulary.Vocabulary) -> _Named:
             return name.rpartition("#")[2]
         found = spaces[kind].find(name)
         is_id = len(found) == 1 and spaces[kind].ids[found[0]] == name
-        return spaces[kind].labels[found[0]] if is_id else name
+        return shown(spaces[kind], found[0]) if is_id else name
 
     return renamed(item, label)
 

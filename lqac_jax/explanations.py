@@ -76,7 +76,9 @@ class _Explain:
     def concept(self, slot: int) -> _Node:
         number = int(self.query.concepts[0, slot])
         none = np.empty((1, 0), np.int32)
-        asked = queries.Queries(expressions.Concept("_"), none, none, self.query.concepts[:, [slot]])
+        asked = queries.Queries(
+            expressions.Concept("_"), none, none, self.query.concepts[:, [slot]]
+        )
         (scores,) = self._scores(asked)
         degrees = scores * _PREDICTED
         degrees[knowledge.row(self.graph.members, number)] = _ENTAILED
@@ -194,7 +196,7 @@ class _Explain:
         """An id, a label, and the label as it stands in a fact."""
         entities = self.kb.names.entities
         if element < len(entities):
-            label = entities.labels[element]
+            label = axioms.shown(entities, element)
             return entities.ids[element], label, expressions.quote(label)
         label = (
             f"(some {axioms.labelled(self.kb.reasoner.unnamed.describe(element), self.kb.names)})"
@@ -203,7 +205,7 @@ class _Explain:
 
     def _type(self, entity: int, concept: int, status: str, score: float = 1.0) -> Support:
         (name, label, _), concepts = self._element(entity), self.kb.names.concepts
-        text = f"{label} is a {concepts.labels[concept]}"
+        text = f"{label} is a {axioms.shown(concepts, concept)}"
         return Support(name, "type", concepts.ids[concept], status, float(score), text)
 
     def _edge(
@@ -214,5 +216,5 @@ class _Explain:
             (target, source) if directed % 2 else (source, target),
         )
         (head, _, first), (tail, _, last) = map(self._element, ends)
-        text = f"{first} {expressions.quote(relations.labels[directed // 2])} {last}"
+        text = f"{first} {expressions.quote(axioms.shown(relations, directed // 2))} {last}"
         return Support(head, relations.ids[directed // 2], tail, status, float(score), text)

@@ -23,7 +23,9 @@ def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def leaving(keys: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """The sorted `keys` that start at one of `sources`."""
+    """The `keys` that start at one of `sources`. Both are sorted."""
+    if len(sources) > len(keys):
+        return keys[ragged.locate(sources.astype(np.int64), keys >> 32) >= 0]
     starts, stops = (np.searchsorted(keys, pack(sources + step, 0)) for step in (0, 1))
     return keys[ragged.expand(starts, stops - starts)[1]]
 
