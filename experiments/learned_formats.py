@@ -1,7 +1,7 @@
 """Prints what `lqac learn` found: as tables for a person, or as one JSON object."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lqac_jax import expressions, vocabulary
@@ -41,10 +41,7 @@ def write_json(
             for own in learned.conflicts
         ],
         "clashes": comparison.num_clashes,
-        "evaluation": {
-            name: {"answers": sum(own.counts), **(own.quality._asdict() if own.quality else {})}
-            for name, own in comparison.outcomes.items()
-        },
+        "evaluation": {name: _outcome(own) for name, own in comparison.outcomes.items()},
         "queries": [
             {"query": str(query)}
             | {name: own.counts[row] for name, own in comparison.outcomes.items()}
@@ -77,21 +74,9 @@ def write_tables(
         [[text(query), f"{old:,}", f"{new:,}"] for query, old, new in gains if new != old],
         left=1,
     )
-    rows = [
-        [_TITLES[name], f"{sum(own.counts):,}", *(f"{figure:.3f}" for figure in own.quality[:4])]
-        for name, own in comparison.outcomes.items()
-        if own.quality
-    ]
-    if rows:
-        header = [
-            "",
-            "Answers",
-            "Micro precision",
-            "Micro recall",
-            "Macro precision",
-            "Macro recall",
-        ]
-        display.table("Certain answers, against the whole ontology's", header, rows, left=1)
+    outcomes = comparison.outcomes
+    _qualities("Against the whole ontology", {key: own.quality for key, own in outcomes.items()})
+    _qualities("Class names only", {key: own.quality_of_names for key, own in outcomes.items()})
     print(learned.statement)
     if check := learned.check:
         print(
@@ -127,6 +112,23 @@ def warn(
 def _answer(question: questions.Question, answer: bool) -> dict[str, Any]:
     premise, conclusion = question
     return {"premise": list(map(str, premise)), "conclusion": str(conclusion), "answer": answer}
+
+
+def _outcome(outcome: scores.Outcome) -> dict[str, Any]:
+    counts, quality, of_names = outcome
+    figures = {"answers": sum(counts), **(quality._asdict() if quality else {})}
+    return figures | ({"class_names": of_names._asdict()} if of_names else {})
+
+
+def _qualities(title: str, qualities: Mapping[str, scores.Quality | None]) -> None:
+    header = ["", "Micro precision", "Micro recall", "Macro precision", "Macro recall"]
+    rows = [
+        [_TITLES[name], *(f"{figure:.3f}" for figure in quality[:4])]
+        for name, quality in qualities.items()
+        if quality
+    ]
+    if rows:
+        display.table(title, header, rows, left=1)
 
 
 def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> None:

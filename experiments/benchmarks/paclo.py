@@ -24,7 +24,7 @@ class Asker(learner.Teacher):
     def expect(self, kinds: Sequence[int]) -> None:
         """PACLO does not look ahead."""
 
-    def leads(self) -> list[horn.Implication]:
+    def leads(self, explained: horn.Closure) -> list[horn.Implication]:
         return []
 
     def ask(self, clause: deductions.Clause) -> bool:

@@ -4,6 +4,7 @@ Yes follows when the known axioms and the confirmed clauses derive the conclusio
 a larger premise was refused this conclusion or one that it implies.
 """
 
+import functools
 from typing import NamedTuple
 
 from lqac_jax.learning import horn
@@ -26,6 +27,7 @@ class Deductions:
     def __init__(self, size: int, background: horn.Closure | None = None) -> None:
         self.size, self._background = size, background
         self.confirmed = horn.Theory(size, background=background)
+        self._saturate = functools.lru_cache(64)(self.confirmed.saturate)
         self.closures: list[int] = []
         self.holding = [0] * (size + 1)  # For each member, the tracked premises that imply it.
         self._refusing = [0] * (size + 1)  # And those that were refused it.
@@ -42,19 +44,20 @@ class Deductions:
             self._premises.append(premise)
             self._refused.append(0)
             self.closures.append(0)
-            self._grow(self._numbers[premise], self.confirmed.saturate(premise))
+            self._grow(self._numbers[premise], self._saturate(premise))
         return self._numbers[premise]
 
     def close(self, premise: int) -> int:
         """All that is known to follow from `premise`."""
         number = self._numbers.get(premise)
-        return self.confirmed.saturate(premise) if number is None else self.closures[number]
+        return self._saturate(premise) if number is None else self.closures[number]
 
     def supersets(self, premise: int) -> int:
         """The tracked premises that imply this one."""
         found = (1 << len(self._premises)) - 1
         for member in horn.bits(premise):
-            found &= self.holding[member]
+            if not (found := found & self.holding[member]):
+                break
         return found
 
     def shorten(self, premise: int) -> int:
@@ -104,6 +107,7 @@ class Deductions:
                         len(self.confirmed.implications) - 1, horn.Implication(0, 0)
                     )
                     return {own: True for own in grounds if own != clause} | {refusal: False}
+            self._saturate.cache_clear()
             for number, closed in grown.items():
                 self._grow(number, closed)
         return None

@@ -4,12 +4,15 @@ A set of members is an integer: bit `i` for member `i`, and bit `size` for the c
 that holds the contradiction holds everything. A batch of sets is a Boolean array, one set a row.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 Closure = Callable[[int], int]
+
+_FEW = 32  # Above this many implications, trying them all as an array is the faster way.
 
 
 class Implication(NamedTuple):
@@ -19,16 +22,18 @@ class Implication(NamedTuple):
     conclusion: int
 
 
-def bits(members: int) -> Iterator[int]:
+@functools.lru_cache(1_024)  # The same few premises come up again and again.
+def bits(members: int) -> tuple[int, ...]:
     """The positions in a set, from the highest down.
 
-    >>> list(bits(0b1101))
-    [3, 2, 0]
+    >>> bits(0b1101)
+    (3, 2, 0)
     """
+    found = []
     while members:
-        position = members.bit_length() - 1
+        found.append(position := members.bit_length() - 1)
         members ^= 1 << position
-        yield position
+    return tuple(found)
 
 
 def from_positions(positions: Iterable[int]) -> int:
@@ -60,6 +65,7 @@ class Theory:
         self._background = background
         self._needing = [0] * (size + 1)  # For each member, the implications that need it.
         self._unconditional = 0
+        self._words = np.zeros((2, size // 64 + 1, _FEW), np.uint64)  # Premises and conclusions.
         self._lists: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._arrays: tuple[np.ndarray, ...] | None = None
         for premise in (0, *(1 << member for member in range(size))) if background else ():
@@ -75,6 +81,8 @@ class Theory:
         return self.implications[self.num_known :]
 
     def append(self, implication: Implication) -> None:
+        if len(self.implications) == self._words.shape[-1]:
+            self._words = np.concatenate([self._words, np.zeros_like(self._words)], axis=-1)
         self.implications.append(Implication(0, 0))
         self.replace(len(self.implications) - 1, implication)
 
@@ -86,6 +94,7 @@ class Theory:
         if implication.conclusion and not implication.premise:
             self._unconditional |= mark
         self.implications[position] = implication
+        self._words[..., position] = list(map(self._as_words, implication))
         self._lists.pop(position, None)
         self._arrays = None
 
@@ -96,15 +105,15 @@ class Theory:
         while (new or touched) and not members >> self.size:
             for member in bits(new):
                 touched |= self._needing[member]
+                if touched.bit_count() > _FEW:
+                    break
             absent = self.everything ^ members
-            if touched.bit_count() > absent.bit_count():  # Cheaper to rule out than to try each.
-                blocked = 0
-                for member in bits(absent):
-                    blocked |= self._needing[member]
-                touched &= ~blocked
+            if touched.bit_count() > _FEW:
+                members |= self._fire(absent)
+                touched = 0
             for position in bits(touched):
                 premise, conclusion = self.implications[position]
-                if premise & members == premise:
+                if not premise & absent:
                     members |= conclusion
             new, touched = members & absent, 0
         return self.everything if members >> self.size else members
@@ -131,6 +140,16 @@ class Theory:
             holds[targets] |= gained
         holds |= holds[self.size]
         return np.unpackbits(holds[:-1].view(np.uint8), axis=1, count=len(rows)).T.view(bool)
+
+    def _fire(self, absent: int) -> int:
+        """The conclusions of the implications that need nothing in `absent`."""
+        premises, conclusions = self._words[..., : len(self.implications)]
+        lacking = np.bitwise_or.reduce(premises & self._as_words(absent)[:, None])
+        gained = np.bitwise_or.reduce(conclusions[:, (lacking == 0).nonzero()[0]], axis=1)
+        return int.from_bytes(gained.tobytes(), "little")
+
+    def _as_words(self, members: int) -> np.ndarray:
+        return np.frombuffer(members.to_bytes(8 * self._words.shape[1], "little"), np.uint64)
 
     def _flattened(self) -> tuple[np.ndarray, ...]:
         """Each implication's premise, then for each conclusion the implications that give it."""

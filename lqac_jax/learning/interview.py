@@ -15,6 +15,7 @@ from lqac_jax.learning import deductions, horn, questions, transcript
 
 Clause = deductions.Clause
 _MAX_KINDS = 4_096
+_MEMBERS_PER_KIND = 2  # Kinds that are longer on average would pool into unreadable questions.
 
 
 class Interview:
@@ -85,12 +86,12 @@ class Interview:
             self._completed.add(premise)
         return True
 
-    def leads(self) -> Iterator[horn.Implication]:
-        """Traces each yes for a pool to the members that it is due to."""
+    def leads(self, explained: horn.Closure) -> Iterator[horn.Implication]:
+        """Traces each yes for a pool to the members that it is due to, unless `explained`."""
         hints, self._hints = self._hints, collections.defaultdict(int)
         for unions in self._pools.values():
             hinted = functools.reduce(operator.or_, (hints[union] for union in unions))
-            for conclusion in horn.bits(hinted & ~unions[-1]):
+            for conclusion in horn.bits(hinted & ~explained(unions[-1])):
                 if self.ask(Clause(premise := self.known.shorten(unions[-1]), conclusion)):
                     for member in horn.bits(premise):
                         if self.ask(Clause(premise ^ 1 << member, conclusion)):
@@ -127,6 +128,8 @@ class Interview:
 
     def _is_worth_asking(self, pool: int, conclusion: int) -> bool:
         """Nobody is asked what follows from a pool before agreeing that it is possible."""
+        if self.known.shorten(pool).bit_count() > _MEMBERS_PER_KIND * self._pool:
+            return False
         if self.known.closures[self.known.track(pool)] >> conclusion & 1:
             return False
         return self._settle(Clause(pool, self.size)) is False

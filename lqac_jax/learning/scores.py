@@ -30,7 +30,8 @@ class Outcome(NamedTuple):
     """The certain answers under some axioms: how many each query has, and how good they are."""
 
     counts: list[int]
-    quality: Quality | None
+    quality: Quality | None = None
+    quality_of_names: Quality | None = None  # Of the class names alone, if there are others.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +58,14 @@ def compare(
     wanted = list(dict.fromkeys(base_set.resolve(query, kb.names) for query in queries))
     right = None if truth is None else base_set.certain_instances(kb, truth, wanted)
 
+    is_name = np.array([isinstance(query, expressions.Concept) for query in wanted])
+
     def outcome(found: sparse.csr_array) -> Outcome:
-        return Outcome(_sizes(found).tolist(), None if right is None else quality(found, right))
+        if right is None:
+            return Outcome(_sizes(found).tolist())
+        is_mixed = is_name.any() and not is_name.all()
+        of_names = quality(found[is_name], right[is_name]) if is_mixed else None
+        return Outcome(_sizes(found).tolist(), quality(found, right), of_names)
 
     reasoner = reasoning.Reasoner(kb=kb, ontology=learned, watched=wanted)
     if num_clashes := len(reasoner.clashes()):

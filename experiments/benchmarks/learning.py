@@ -1,0 +1,179 @@
+"""The PAC learning paper's experiment, question counts against PACLO's, and a run at scale.
+
+Usage: python -m lqac_jobs.benchmarks.learning --ontologies=F[,F] [--part=paper|questions|scale]
+
+Each ontology's individuals are the data and its other axioms the oracle. None of those is known.
+"""
+
+import dataclasses
+import itertools
+import pathlib
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from absl import app, flags
+
+from lqac_data import assembly
+from lqac_data import settings as sources
+from lqac_jax import axioms, knowledge, vocabulary
+from lqac_jax.learning import base_set, learner, oracles, parts, scores, session, settings
+from lqac_jobs import display
+from lqac_jobs.benchmarks import paclo
+
+_ONTOLOGIES = flags.DEFINE_list("ontologies", [], "Ontologies with individuals.")
+_PARTS = flags.DEFINE_multi_enum("part", [], ["paper", "questions", "scale"], "By default all.")
+_SEEDS = flags.DEFINE_integer("seeds", 10, "Runs to average for the question counts.", 1)
+_DEFAULTS = settings.Learning()
+
+
+class Task(NamedTuple):
+    name: str
+    kb: knowledge.KnowledgeBase
+    truth: Sequence[axioms.Axiom]
+
+
+class Figures(NamedTuple):
+    """Of one run, or the means of several. Precision and recall are micro, over the class names."""
+
+    questions: float
+    axioms: float
+    precision: float
+    recall: float
+    seconds: float = 0
+    clashes: float = 0
+
+    def cell(self) -> str:
+        mark = "*" if self.clashes else ""
+        return f"{self.questions:,.0f} / {self.precision:.3f} / {self.recall:.3f}{mark}"
+
+
+def load(path: str) -> Task:
+    whole = assembly.assemble(sources.Sources(ontology=path)).kb
+    name = "/".join(pathlib.Path(path).with_suffix("").parts[-2:])
+    return Task(name, parts.assertions(whole), parts.terminology(whole))
+
+
+def synthetic(num_concepts: int, num_entities: int) -> Task:
+    """A random hierarchy, a fifth as many conjunctive axioms, and 1 to 3 Zipf types an entity."""
+    rng = np.random.default_rng(0)
+    spaces = [("entity", num_entities), ("relation", 0), ("concept", num_concepts)]
+    ids = {kind: [f"{kind}{number}" for number in range(size)] for kind, size in spaces}
+    names = vocabulary.Vocabulary(*(vocabulary.Names(kind, own, own) for kind, own in ids.items()))
+    entities = np.repeat(np.arange(num_entities), rng.integers(1, 4, num_entities))
+    weights = rng.permutation(1 / np.arange(1, num_concepts + 1))
+    concepts = rng.choice(num_concepts, len(entities), p=weights / weights.sum())
+    types = np.unique(np.stack([entities, concepts], axis=1), axis=0)
+    hierarchy = knowledge.Hierarchy(types[:0], num_concepts)
+    kb = knowledge.KnowledgeBase(names, np.empty((0, 3), int), types, hierarchy)
+    own = base_set.class_names(kb)
+    truth = [axioms.SubClassOf(own[sub], own[rng.integers(sub)]) for sub in range(1, num_concepts)]
+    for first, second, implied in rng.integers(num_concepts, size=(num_concepts // 5, 3)):
+        truth.append(axioms.SubClassOf(own[first] & own[second], own[implied]))
+    return Task("synthetic", kb, truth)
+
+
+def ours(
+    task: Task, config: settings.Learning, depth: int = 0, answers: pathlib.Path | None = None
+) -> Figures:
+    start = time.perf_counter()
+    members = base_set.class_names(task.kb) + base_set.restrictions(task.kb, depth)
+    expert = oracles.from_ontology(task.truth, members)
+    learned = session.learn(task.kb, expert, base_set=members, config=config, answers=answers)
+    seconds = time.perf_counter() - start
+    return _judged(task, learned.num_questions, learned.axioms)._replace(seconds=seconds)
+
+
+def theirs(task: Task, config: settings.Learning) -> Figures:
+    members = base_set.class_names(task.kb)
+    asker = paclo.Asker(len(members), base_set.closure(task.truth, members))
+    pupil = learner.Learner(asker)
+    distribution = session.choose_distribution(task.kb, members, config.distribution)
+    pupil.run(distribution, config, np.random.default_rng(config.seed))
+    found = [base_set.to_axiom(members, own) for own in pupil.learned]
+    return _judged(task, asker.num_questions, found)
+
+
+def _judged(task: Task, num_questions: int, found: Sequence[axioms.SubClassOf]) -> Figures:
+    comparison = scores.compare(task.kb, found, base_set.class_names(task.kb), task.truth)
+    quality = comparison.outcomes["learned"].quality
+    assert quality
+    return Figures(num_questions, len(found), *quality[:2], clashes=comparison.num_clashes)
+
+
+def _paper(tasks: Sequence[Task]) -> None:
+    rows = [["no axioms", "", "", *(_judged(task, 0, []).cell() for task in tasks)]]
+    distributions = ("uniform", "instance_count", "two_stage")
+    for name, kind, epsilon in itertools.product(
+        distributions, ("plain", "lower"), (0.1, 0.01, 0.005)
+    ):
+        config = settings.Learning(distribution=name, approximation=kind, epsilon=epsilon)
+        rows.append([name, kind, f"{epsilon:g}", *(ours(task, config).cell() for task in tasks)])
+    header = ["Distribution", "Approximation", "Epsilon", *(task.name for task in tasks)]
+    display.table("Questions / precision / recall; * contradicts the data", header, rows, left=3)
+    rows = [
+        [task.name, str(depth), own.cell(), f"{own.axioms:,}", f"{own.seconds:.1f}"]
+        for task, depth in itertools.product(tasks, (0, 1))
+        for own in [ours(task, _DEFAULTS, depth)]
+    ]
+    header = ["Ontology", "Existentials", "Questions / precision / recall", "Axioms", "Seconds"]
+    display.table("With the defaults", header, rows, left=1)
+
+
+def _questions(tasks: Sequence[Task]) -> None:
+    rows, yardstick = [], None
+    ways = {"PACLO's cache": (theirs, 1)} | {f"pool={pool}": (ours, pool) for pool in (1, 2, 4, 8)}
+    for name, (way, pool) in ways.items():
+        configs = [settings.Learning(seed=seed, pool=pool) for seed in range(_SEEDS.value)]
+        runs = np.array([[way(task, config) for config in configs] for task in tasks])
+        means, lowest = (Figures(*own.T) for own in (runs.mean(axis=1), runs.min(axis=1)))
+        yardstick = means.questions if yardstick is None else yardstick
+        cells = np.transpose([means.questions, means.recall, lowest.recall])
+        share = np.mean(means.questions / yardstick)
+        rows.append(
+            [name, *("{:,.0f} / {:.3f} / {:.3f}".format(*own) for own in cells), f"{share:.2f}"]
+        )
+    header = ["Asking", *(task.name for task in tasks), "Mean share"]
+    display.table("Mean questions / mean recall / lowest recall", header, rows, left=1)
+
+
+def _scale() -> None:
+    task, rows = synthetic(1_000, 30_000), []
+    for epsilon in (_DEFAULTS.epsilon, 0.001):
+        with tempfile.TemporaryDirectory() as folder:
+            config = dataclasses.replace(_DEFAULTS, epsilon=epsilon)
+            own = ours(task, config, answers=pathlib.Path(folder, "answers"))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
+        rows.append(
+            [
+                f"{epsilon:g}",
+                own.cell(),
+                f"{own.axioms:,}",
+                f"{own.seconds:.1f}",
+                f"{megabytes:,.0f}",
+            ]
+        )
+    header = ["Epsilon", "Questions / precision / recall", "Axioms", "Seconds", "Peak MB"]
+    display.table("1,000 concepts and 30,000 individuals, with answers saved", header, rows, left=1)
+
+
+def main(argv: Sequence[str]) -> None:
+    wanted = _PARTS.value or ("paper", "questions", "scale")
+    if not _ONTOLOGIES.value and set(wanted) != {"scale"}:
+        raise app.UsageError("--ontologies is required, unless --part=scale.")
+    tasks = list(map(load, _ONTOLOGIES.value))
+    if "scale" in wanted:  # First, so that the peak of memory is its own.
+        _scale()
+    if "questions" in wanted:
+        _questions(tasks)
+    if "paper" in wanted:
+        _paper(tasks)
+
+
+if __name__ == "__main__":
+    app.run(main)
