@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import pytest
 import lqac_data
 import lqac_jax
 from lqac_data import splits
-from lqac_jax import Concept, Selection, ask, axioms, iris, knowledge
+from lqac_jax import Concept, Selection, ask, axioms, datasets, iris, knowledge, storage
 from lqac_jobs import cli
 
 FAMILY = """
@@ -103,7 +104,7 @@ def test_reason_adds_files_to_a_data_set_without_jax(family, tmp_path):
         f"--ontology={path}",
         f"--out={tmp_path}/out",
     ]
-    code = f"import sys; from lqac_jobs import cli; cli.dispatch({words}); assert 'jax' not in sys.modules"
+    code = f"from lqac_jobs import cli; cli.dispatch({words}); assert 'jax' not in cli.sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
     children = {name for name, concept in table(tmp_path / "out/types.tsv") if concept == "Child"}
     assert children == {f"p{i}" for i in range(2, 64)}
@@ -121,6 +122,18 @@ def test_each_split_stores_its_own_entailments(family):
         assert "reasoner" not in vars(stored)
         sizes.append(len(stored.entailed_facts))
     assert sizes[0] < sizes[1] < sizes[2]
+
+
+def test_a_data_set_of_version_1_has_no_axioms_and_needs_no_reasoner(family, tmp_path):
+    folder = shutil.copytree(
+        family.data.folder, tmp_path / "old", ignore=shutil.ignore_patterns("axioms.*", "entailed")
+    )
+    storage.write_manifest(folder, datasets.FORMAT._replace(version=1), {})
+    kb = lqac_jax.load_dataset(folder).knowledge.up_to("train")
+    assert not kb.ontology
+    assert kb.edges is kb.stated_edges
+    assert kb.entailed_types.nnz == len(kb.types)
+    assert "reasoner" not in vars(kb)
 
 
 def test_nothing_held_out_follows_from_the_splits_before_it(family):

@@ -84,7 +84,7 @@ def test_closures_equal_the_naive_fixpoint():
         if len(reasoner.clashes()):
             continue
         text = str([kb.ontology, watched])
-        is_exact = "Range" not in text or "OneOf" not in text  # See "Not derived" in the docs.
+        is_exact = "Range" not in text or "OneOf" not in text  # See docs/reasoning.md.
         for premises in (watched[:2], [concepts[0]]):
             supposed = [axioms.SubClassOf(entities("x"), premise) for premise in premises]
             model, found = (

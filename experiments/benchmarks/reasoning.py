@@ -39,7 +39,7 @@ def _process_seconds(command: Sequence[str], ontology: str) -> float:
 
 
 def _closure_milliseconds(ontology: str) -> list[float]:
-    """The mean for one to five random classes: before anything is saturated, and on new ones after."""
+    """The mean for one to five random classes: from a cold start, then after classification."""
     kb, rng = assembly.assemble(settings.Sources(ontology=ontology)).kb, random.Random(0)
     concepts, means = list(map(expressions.Concept, kb.names.concepts.ids)), []
     for _ in range(2):
@@ -78,7 +78,7 @@ def synthetic(num_facts: int) -> knowledge.KnowledgeBase:
     roles = names.relations.ids
 
     def concept() -> expressions.Concept:
-        return expressions.Concept(names.concepts.ids[rng.integers(500)])
+        return expressions.Concept(names.concepts.ids[int(rng.integers(500))])
 
     ontology: list[axioms.Axiom] = [axioms.SubPropertyOf((roles[-1],) * 2, roles[-1])]
     for role in roles:
