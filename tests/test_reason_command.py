@@ -132,7 +132,7 @@ def test_a_data_set_of_version_1_has_no_axioms_and_needs_no_reasoner(family, tmp
     kb = lqac_jax.load_dataset(folder).knowledge.up_to("train")
     assert not kb.ontology
     assert kb.edges is kb.stated_edges
-    assert kb.entailed_types.nnz == len(kb.types)
+    assert set(zip(*kb.entailed_types.nonzero(), strict=True)) == oracles.closed_types(kb)
     assert "reasoner" not in vars(kb)
 
 

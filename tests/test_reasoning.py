@@ -14,11 +14,13 @@ from lqac_jax import (
     Some,
     axioms,
     entities,
+    explanations,
     parse,
     queries,
     reasoning,
     traversal,
 )
+from lqac_jax.models import controls
 from lqac_jax.reasoning import paths
 
 SEEDS = range(int(os.environ.get("LQAC_TEST_SEEDS", 200)))
@@ -135,6 +137,24 @@ def test_every_entailment_follows_from_its_proof_alone():
             assert any(entity in own.answers(claim) or not own.is_consistent for own in models), (
                 seed
             )
+
+
+def test_every_certain_answer_is_explained_without_a_guess():
+    num_unnamed = 0
+    for seed in SEEDS[::2]:
+        rng = random.Random(seed)
+        kb = naive.knowledge_base(rng, inverses=True)
+        asked = Some(f"r{seed % 3}", naive.expression(rng, is_left=True, inverses=True))
+        query = queries.bind(asked, kb.names)
+        explain = explanations.explainer(controls.TraversalScorer(kb), kb, query)
+        (statuses,) = traversal.statuses(kb, query)
+        for entity in np.flatnonzero(statuses <= traversal.Status.ENTAILED):
+            facts = explain(entity)
+            expected = traversal.Status(statuses[entity]).name.lower()
+            assert {fact.status for fact in facts} | {"stated"} == {"stated", expected}, seed
+            assert all(fact.axioms for fact in facts if fact.status == "entailed"), seed
+            num_unnamed += any("unnamed" in fact.head + fact.tail for fact in facts)
+    assert num_unnamed
 
 
 def test_a_batch_of_closures_marks_contradictions():
