@@ -122,7 +122,7 @@ def completed(rows: Rows, layout: Layout, place: Callable[[int], str]) -> Rows:
     if table.min_score is not None:
         *columns, scores = columns
         is_number = pc.match_substring_regex(scores, _NUMBER)
-        refuse(pc.invert(is_number), "the score is not a number such as 700 or 0.7")
+        refuse(pc.invert(is_number), "the score is not a plain number such as 700 or 0.7")
         is_kept = pc.greater_equal(scores.cast(pa.float64()), float(table.min_score))
         if len(is_kept) and not is_kept.true_count:
             best = pc.max(scores.cast(pa.float64())).as_py()

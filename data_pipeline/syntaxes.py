@@ -3,7 +3,7 @@
 import re
 
 from lqac_data import text
-from lqac_jax import storage
+from lqac_jax import errors, storage
 
 TURTLE, TRIG, N_TRIPLES, N_QUADS = "Turtle", "TriG", "N-Triples", "N-Quads"
 RDF_XML, JSON_LD = "RDF/XML", "JSON-LD"
@@ -37,7 +37,7 @@ _STARTS = {
     GAF: r"(?:!.*\n\s*)*?!\s*gaf-version",
     OBO: r"(?:!.*\n\s*)*(?:[\w-]+: .*\n\s*)*?(?:format-version:|\[(?:Term|Typedef)\]\s)",
     FUNCTIONAL: r"Prefix\s*\(\s*[\w.-]*:\s*=|Ontology\s*\(",
-    MANCHESTER: r"Prefix:\s+[\w.-]*:\s*<|Ontology:\s",
+    MANCHESTER: r"Prefix:\s+[\w.-]*:\s*<|Ontology:[ \t]*[<\n]",
     OWL_XML: rf"(?s:{_XML_PROLOGUE})<(?:\w+:)?Ontology[\s>](?![^>]*:about)",
     RDF_XML: r"<\?xml|<!DOCTYPE\s+rdf|<!--|<[\w:]+\s+xmlns",
     JSON_LD: r'(?s:[\[\s]*\{\s*".*?(?<=")@(?:context|id|graph)")',
@@ -50,12 +50,14 @@ _HEAD_BYTES = 1 << 16
 
 def of(path: storage.PathLike) -> str | None:
     """One of the syntaxes above, or None for what can only be a text table."""
-    if syntax := _SUFFIXES.get(text.suffix(path)):
-        return syntax
-    file = storage.to_path(path)
+    file, named = storage.to_path(path), _SUFFIXES.get(text.suffix(path))
     if file.exists() and not file.is_file():  # A pipe can be read only once.
-        return None
+        return named
     with text.opened(path) as stream:
         head = stream.read(_HEAD_BYTES).decode("latin-1") + "\n"
+    if named and head.isspace():
+        raise errors.InputError(f"{path} is empty.")
+    if named:
+        return named
     head = re.sub(r"\A(?:\s|#.*)*+", "", head.replace("\r", "\n"))
     return next((syntax for syntax, start in _STARTS.items() if re.match(start, head)), None)

@@ -56,7 +56,7 @@ def read(table: settings.Table, layout: layouts.Layout) -> layouts.Rows:
             f"{table.path}: comments that could be rows were skipped: {len(comments):,}, "
             f"from line {comments[0]}."
         )
-    width = len(words) or cells.widths.max(initial=0)
+    width = len(words) or (cells.widths.max() if len(cells.widths) else len(own) + 1)
     columns += layouts.score_column(table, words, width, columns)
     _check_widths(table, cells, own, max(columns) + 1, widest, is_headed=bool(header))
     arrays = [cells.values.take(cells.starts + column) for column in columns]

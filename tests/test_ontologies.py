@@ -436,6 +436,7 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
     ("name", "content", "message"),
     [
         ("a.owl", "a\tr\tb\n", "does not start as an RDF, OWL or OBO file"),
+        ("a.obo", "\n", "is empty"),
         ("a.ttl", turtle(":a :r :b .\n:a :r\n:b :c ."), "line 9: not Turtle"),
         ("a.owl", functional("SubClassOf(:A)"), "line 9: not OWL functional syntax"),
         ("a.omn", "Ontology:\nClass: <a:b>\n Below: <a:c>", "line 3: not Manchester"),
