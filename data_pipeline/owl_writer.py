@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyhornedowl
-from pyhornedowl import model
+import pyhornedowl.model as model
 
 from lqac_jax import axioms, errors, expressions, iris, storage, vocabulary
 

@@ -146,7 +146,6 @@ def _task(fv: flags.FlagValues, kind: str, where: str) -> _Task:
         kb, ontology = parts.starting_point(kb, whole), parts.terminology(whole)
     if kb is None:
         raise flags.Error("Give --data or --ontology")
-    kb.reasoner.check()
     return _Task(kb, ontology, examples, trained)
 
 

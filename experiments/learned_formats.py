@@ -107,6 +107,8 @@ def warn(
         )
     if not learned.is_finished:
         display.say("Stopped before the end. Repeat the command to go on from here.")
+    elif not learned.check:
+        display.say("No fresh question was answered, so the error was not measured.")
 
 
 def _answer(question: questions.Question, answer: bool) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def serve(monkeypatch):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 seen.append((self.path, self.headers["Authorization"], body, time.monotonic()))
-                given = reply(body["messages"][-1]["content"])
+                given = reply(body["messages"][-1]["content"].splitlines()[0])
                 if not isinstance(given, tuple):
                     given = 200, {}, json.dumps({"choices": [{"message": {"content": given}}]})
                 self.send_response(given[0])
@@ -177,10 +177,12 @@ def test_a_language_model_teaches_without_a_guarantee(learn, serve, tmp_path):
     assert len({str(own[2]) for own in seen}) == len(seen) == result["new_questions"]
 
 
-@pytest.mark.parametrize("reply", ["Yes and no", "yes?", "Yes, if", "not yes", "", "<think>yes"])
+@pytest.mark.parametrize(
+    "reply", ["Yes and no", "yes?", "Yes, if", "not yes", "No idea", "No, yes", "", "<think>yes"]
+)
 def test_an_unclear_reply_is_no_answer(reply):
     assert llm.verdict(reply) is None
-    assert llm.verdict(f"<think>{reply}</think>\nNo.") is False
+    assert llm.verdict(f"<think>{reply}</think>\nNo, it is not.") is False
 
 
 def test_rate_limits_are_honoured(learn, serve):

@@ -1,11 +1,10 @@
 """The PAC learning paper's experiment, question counts against PACLO's, and a run at scale.
 
-Usage: python -m lqac_jobs.benchmarks.learning --ontologies=F[,F] [--part=paper|questions|scale]
+Usage: python -m lqac_jobs.benchmarks.learning --ontologies=F[,F] [--part=paper|questions|speed]
 
 Each ontology's individuals are the data and its other axioms the oracle. None of those is known.
 """
 
-import dataclasses
 import itertools
 import pathlib
 import resource
@@ -25,10 +24,9 @@ from lqac_jax.learning import base_set, learner, oracles, parts, scores, session
 from lqac_jobs import display
 from lqac_jobs.benchmarks import paclo
 
-_ONTOLOGIES = flags.DEFINE_list("ontologies", [], "Ontologies with individuals.")
-_PARTS = flags.DEFINE_multi_enum("part", [], ["paper", "questions", "scale"], "By default all.")
+_ONTOLOGIES = flags.DEFINE_list("ontologies", None, "Ontologies with individuals.")
+_PARTS = flags.DEFINE_multi_enum("part", [], ["paper", "questions", "speed"], "By default all.")
 _SEEDS = flags.DEFINE_integer("seeds", 10, "Runs to average for the question counts.", 1)
-_DEFAULTS = settings.Learning()
 
 
 class Task(NamedTuple):
@@ -74,7 +72,7 @@ def synthetic(num_concepts: int, num_entities: int) -> Task:
     truth = [axioms.SubClassOf(own[sub], own[rng.integers(sub)]) for sub in range(1, num_concepts)]
     for first, second, implied in rng.integers(num_concepts, size=(num_concepts // 5, 3)):
         truth.append(axioms.SubClassOf(own[first] & own[second], own[implied]))
-    return Task("synthetic", kb, truth)
+    return Task(f"{num_concepts:,} concepts, {num_entities:,} individuals", kb, truth)
 
 
 def ours(
@@ -115,13 +113,6 @@ def _paper(tasks: Sequence[Task]) -> None:
         rows.append([name, kind, f"{epsilon:g}", *(ours(task, config).cell() for task in tasks)])
     header = ["Distribution", "Approximation", "Epsilon", *(task.name for task in tasks)]
     display.table("Questions / precision / recall; * contradicts the data", header, rows, left=3)
-    rows = [
-        [task.name, str(depth), own.cell(), f"{own.axioms:,}", f"{own.seconds:.1f}"]
-        for task, depth in itertools.product(tasks, (0, 1))
-        for own in [ours(task, _DEFAULTS, depth)]
-    ]
-    header = ["Ontology", "Existentials", "Questions / precision / recall", "Axioms", "Seconds"]
-    display.table("With the defaults", header, rows, left=1)
 
 
 def _questions(tasks: Sequence[Task]) -> None:
@@ -141,39 +132,26 @@ def _questions(tasks: Sequence[Task]) -> None:
     display.table("Mean questions / mean recall / lowest recall", header, rows, left=1)
 
 
-def _scale() -> None:
-    task, rows = synthetic(1_000, 30_000), []
-    for epsilon in (_DEFAULTS.epsilon, 0.001):
+def _speed(tasks: Sequence[Task]) -> None:
+    rows = []
+    for task, depth in [*itertools.product(tasks, (0, 1)), (synthetic(1_000, 30_000), 0)]:
         with tempfile.TemporaryDirectory() as folder:
-            config = dataclasses.replace(_DEFAULTS, epsilon=epsilon)
-            own = ours(task, config, answers=pathlib.Path(folder, "answers"))
+            own = ours(task, settings.Learning(), depth, pathlib.Path(folder, "answers"))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
-        rows.append(
-            [
-                f"{epsilon:g}",
-                own.cell(),
-                f"{own.axioms:,}",
-                f"{own.seconds:.1f}",
-                f"{megabytes:,.0f}",
-            ]
-        )
-    header = ["Epsilon", "Questions / precision / recall", "Axioms", "Seconds", "Peak MB"]
-    display.table("1,000 concepts and 30,000 individuals, with answers saved", header, rows, left=1)
+        figures = f"{own.axioms:,}", f"{own.seconds:.1f}", f"{megabytes:,.0f}"
+        rows.append([task.name, str(depth), own.cell(), *figures])
+    header = ["", "Existentials", "Questions / precision / recall", "Axioms", "Seconds", "Peak MB"]
+    display.table("With the defaults, and every answer saved", header, rows, left=1)
 
 
 def main(argv: Sequence[str]) -> None:
-    wanted = _PARTS.value or ("paper", "questions", "scale")
-    if not _ONTOLOGIES.value and set(wanted) != {"scale"}:
-        raise app.UsageError("--ontologies is required, unless --part=scale.")
-    tasks = list(map(load, _ONTOLOGIES.value))
-    if "scale" in wanted:  # First, so that the peak of memory is its own.
-        _scale()
-    if "questions" in wanted:
-        _questions(tasks)
-    if "paper" in wanted:
-        _paper(tasks)
+    tasks = list(map(load, _ONTOLOGIES.value or ()))
+    for name, part in {"speed": _speed, "questions": _questions, "paper": _paper}.items():
+        if name in (_PARTS.value or [name]):
+            part(tasks)
 
 
 if __name__ == "__main__":
+    flags.mark_flag_as_required(_ONTOLOGIES)
     app.run(main)

@@ -98,8 +98,7 @@ class Deductions:
             self.confirmed.append(implication)
             grown = {}
             for number in horn.bits(self.supersets(premise) & ~self.holding[conclusion]):
-                closed = self.closures[number]
-                grown[number] = self.confirmed.saturate(closed | 1 << conclusion, closed)
+                grown[number] = self.confirmed.saturate(self.closures[number] | 1 << conclusion)
                 if clash := grown[number] & self._refused[number]:
                     refusal = Clause(self._premises[number], clash.bit_length() - 1)
                     grounds = self._grounds(refusal)

@@ -12,7 +12,7 @@ import numpy as np
 
 Closure = Callable[[int], int]
 
-_FEW = 32  # Above this many implications, trying them all as an array is the faster way.
+_FEW = 64  # Above this many implications, trying them all as an array is the faster way.
 
 
 class Implication(NamedTuple):
@@ -63,8 +63,9 @@ class Theory:
         self.size, self.everything = size, (2 << size) - 1
         self.implications: list[Implication] = []
         self._background = background
-        self._needing = [0] * (size + 1)  # For each member, the implications that need it.
-        self._unconditional = 0
+        # For each member, the implications whose premise has it as its highest and as its lowest.
+        # An empty premise is listed under the contradiction's place.
+        self._highest, self._lowest = [0] * (size + 1), [0] * (size + 1)
         self._words = np.zeros((2, size // 64 + 1, _FEW), np.uint64)  # Premises and conclusions.
         self._lists: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._arrays: tuple[np.ndarray, ...] | None = None
@@ -87,42 +88,41 @@ class Theory:
         self.replace(len(self.implications) - 1, implication)
 
     def replace(self, position: int, implication: Implication) -> None:
-        mark = 1 << position
-        for member in bits(self.implications[position].premise ^ implication.premise):
-            self._needing[member] ^= mark
-        self._unconditional &= ~mark
-        if implication.conclusion and not implication.premise:
-            self._unconditional |= mark
+        for premise, conclusion in (self.implications[position], implication):
+            if conclusion and not premise >> self.size:
+                self._highest[premise.bit_length() - 1] ^= 1 << position
+                self._lowest[(premise & -premise).bit_length() - 1] ^= 1 << position
         self.implications[position] = implication
         self._words[..., position] = list(map(self._as_words, implication))
         self._lists.pop(position, None)
         self._arrays = None
 
-    def close(self, members: int, closed: int | None = None) -> int:
-        """The least superset that the implications allow. `closed` is a subset known to be so."""
-        touched = self._unconditional if closed is None else 0
-        new = members & ~(closed or 0)
-        while (new or touched) and not members >> self.size:
+    def close(self, members: int) -> int:
+        """The least superset that the implications allow."""
+        highest, lowest, fired, new = self._highest[-1], self._lowest[-1], 0, members
+        while not members >> self.size:
             for member in bits(new):
-                touched |= self._needing[member]
-                if touched.bit_count() > _FEW:
-                    break
-            absent = self.everything ^ members
-            if touched.bit_count() > _FEW:
+                highest |= self._highest[member]
+                lowest |= self._lowest[member]
+            absent, candidates = self.everything ^ members, highest & lowest ^ fired
+            if candidates.bit_count() > _FEW:
                 members |= self._fire(absent)
-                touched = 0
-            for position in bits(touched):
+                candidates = 0
+            while candidates:
+                position = candidates.bit_length() - 1
+                candidates ^= (mark := 1 << position)
                 premise, conclusion = self.implications[position]
                 if not premise & absent:
-                    members |= conclusion
-            new, touched = members & absent, 0
-        return self.everything if members >> self.size else members
+                    members, fired = members | conclusion, fired | mark
+            if not (new := members & absent):
+                return members
+        return self.everything
 
-    def saturate(self, members: int, closed: int | None = None) -> int:
+    def saturate(self, members: int) -> int:
         """`close`, with the whole background as well."""
-        members = self.close(members, closed)
+        members = self.close(members)
         while self._background and (larger := self._background(members)) != members:
-            members = self.close(larger, members)
+            members = self.close(larger)
         return members
 
     def close_rows(self, rows: np.ndarray) -> np.ndarray:

@@ -34,6 +34,7 @@ class Interview:
         self.answers: dict[Clause, bool | None] = {}
         self.conflicts: list[questions.Conflict] = []
         self._source, self._unused = source, source.saved()
+        # A statistical oracle's no to a larger premise says little about a smaller one.
         self._pool = pool if source.expert.is_consistent else 0
         self._kinds = 0  # A set of tracked premises.
         self._pools: dict[int, list[int]] = {}  # For each kind, the unions that it is in.
@@ -46,12 +47,12 @@ class Interview:
 
     def expect(self, kinds: Sequence[int]) -> None:
         """Pools those of these sets that lie within no other, in the order given."""
-        kinds, maximal = kinds[: _MAX_KINDS if self._pool else 0], set()
+        kinds, maximal = kinds[:_MAX_KINDS], set()
         for kind in sorted(kinds, key=int.bit_count, reverse=True):
             if not self.known.supersets(kind) & self._kinds:
                 self._kinds |= 1 << self.known.track(kind)
                 maximal.add(kind)
-        fresh = [kind for kind in kinds if kind in maximal]
+        fresh = [kind for kind in kinds if kind in maximal and self._pool]
         for position, kind in enumerate(fresh):
             unions, width = [], self._pool
             while width:
@@ -64,7 +65,7 @@ class Interview:
 
     def ask(self, clause: Clause) -> bool | None:
         """Whether the clause holds; None if the expert does not know."""
-        if self.known.verdict(clause) is None:
+        if self._pool and self.known.verdict(clause) is None:
             self._screen(clause)
         return self._settle(clause)
 

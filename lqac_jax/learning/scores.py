@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lqac_jax import axioms, expressions, knowledge, reasoning
+from lqac_jax import axioms, expressions, iris, knowledge, reasoning
 from lqac_jax.learning import base_set, parts
 
 
@@ -56,7 +56,8 @@ def compare(
 ) -> Comparison:
     """Counts the answers to `queries`, and judges them by those under `truth` if it is given."""
     wanted = list(dict.fromkeys(base_set.resolve(query, kb.names) for query in queries))
-    right = None if truth is None else base_set.certain_instances(kb, truth, wanted)
+    named = np.flatnonzero([not own.startswith(iris.BLANK) for own in kb.names.entities.ids])
+    right = None if truth is None else base_set.certain_instances(kb, truth, wanted)[:, named]
 
     is_name = np.array([isinstance(query, expressions.Concept) for query in wanted])
 
@@ -75,7 +76,9 @@ def compare(
         base_set.certain_instances(own, (), wanted) for own in (parts.assertions(kb), kb)
     )
     found = {"empty": empty, "known": known, "learned": reasoner.members()}
-    return Comparison(wanted, {name: outcome(own) for name, own in found.items()}, num_clashes)
+    return Comparison(
+        wanted, {name: outcome(own[:, named]) for name, own in found.items()}, num_clashes
+    )
 
 
 def quality(found: sparse.csr_array, right: sparse.csr_array) -> Quality:

@@ -50,6 +50,7 @@ def learn(
     """
     given = base_sets.class_names(kb) if base_set is None else base_set
     members = base_sets.checked(base_sets.member(own, kb.names) for own in given)
+    kb.reasoner.check()
     expert = oracle if isinstance(oracle, questions.Expert) else questions.Expert(oracle)
     known = parts.terminology(kb)
     background = base_sets.closure(known, members) if known or not _all_names(members) else None
@@ -99,7 +100,7 @@ def _sampled(
 
     def sample(rng: np.random.Generator) -> tuple[int, int]:
         premise, conclusion = (
-            sampler(rng) if callable(sampler) else sampler[rng.integers(len(sampler))]
+            sampler(rng) if callable(sampler) else sampler[int(rng.integers(len(sampler)))]
         )
         return horn.from_positions(map(place, premise)), place(conclusion)
 
