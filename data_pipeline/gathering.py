@@ -23,14 +23,13 @@ def gather(sources: settings.Sources, base: knowledge.KnowledgeBase | None = Non
         annotation_files, evidence=sources.evidence, skip_bad_lines=sources.skip_bad_lines
     )
     said = statements.Statements.of(base) if base else statements.Statements()
-    known_as = aliases.Aliases([])
+    stated, known_as = _read_documents(documents, sources, said), aliases.Aliases([])
     if any(tables.values()) or sources.betae:
         from lqac_data import tabular  # An ontology alone needs no Arrow.
 
-        tabled, rows = tabular.read(tables, sources.betae)
+        tabled, rows = tabular.read(tables, sources.betae, stated)
         said.extend(tabled)
         known_as = aliases.Aliases(rows)
-    stated = _read_documents(documents, sources, said)
     known_as.apply([said, stated])
     said.notes += notes
     if products:

@@ -86,7 +86,15 @@ def named_columns(cells: Sequence[str], layout: Layout) -> tuple[int, ...] | Non
 
 
 def check_relation(table: settings.Table, cells: Sequence[str], layout: Layout) -> None:
-    """Refuses a header that names two ends and no relation, lest a score be read as a name."""
+    """Refuses a header that names two ends and no relation, lest a score be read as a name.
+
+    Also refuses to put `table.relation` in place of a column of relations.
+    """
+    if layout == PAIRS and not table.columns and named_columns(cells, FACTS):
+        raise errors.InputError(
+            f"{table.path} has a relation column; give --relation=FILE:NAME for the other tables "
+            "alone, or choose two columns with --columns."
+        )
     ends = named_columns(cells, PAIRS) if layout == FACTS and not table.columns else None
     if ends and not named_columns(cells, FACTS) and all(len(cells[end]) > 1 for end in ends):
         raise errors.InputError(

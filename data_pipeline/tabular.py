@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lqac_data import betae, frames, layouts, settings, statements, syntaxes, tables
-from lqac_jax import datasets, errors, storage
+from lqac_jax import datasets, errors, iris, storage
 
 _LAYOUTS = dict.fromkeys(statements.FACT_ROLES, layouts.FACTS) | {
     "types": layouts.TYPES,
@@ -18,9 +18,14 @@ _LAYOUTS = dict.fromkeys(statements.FACT_ROLES, layouts.FACTS) | {
 
 
 def read(
-    given: Mapping[str, Sequence[settings.Table]], benchmark: storage.PathLike | None
+    given: Mapping[str, Sequence[settings.Table]],
+    benchmark: storage.PathLike | None,
+    stated: statements.Statements,
 ) -> tuple[statements.Statements, list[tuple[str, str]]]:
-    """What the tables of each role and a BetaE folder say, and the (id, alias) rows."""
+    """What the tables of each role and a BetaE folder say, and the (id, alias) rows.
+
+    The names that ontologies have `stated` help to tell a first row from a header.
+    """
     read = {
         role: [_read(table, layout) for table in given[role]] for role, layout in _LAYOUTS.items()
     }
@@ -29,7 +34,7 @@ def read(
         for rows in read[role]:
             if not len(rows.columns[0]):
                 raise errors.InputError(f"{rows.table.path} holds no facts.")
-    said = statements.Statements(notes=_check_first_rows(read))
+    said = statements.Statements(notes=_check_first_rows(read, stated))
     for role, parts in read.items():
         for rows in parts:
             said.notes += rows.notes
@@ -56,7 +61,9 @@ def _pairs(parts: Sequence[layouts.Rows]) -> list[tuple[str, str]]:
     return [pair for firsts, seconds in cells for pair in zip(firsts, seconds, strict=True)]
 
 
-def _check_first_rows(read: dict[str, list[layouts.Rows]]) -> list[str]:
+def _check_first_rows(
+    read: dict[str, list[layouts.Rows]], stated: statements.Statements
+) -> list[str]:
     """Guards against a header in words that we do not know: it shares no name with the data."""
     below: dict[str, list[pa.Array]] = {"entity": [], "relation": [], "concept": []}
     for role, kinds in statements.ROLES.items():
@@ -67,16 +74,19 @@ def _check_first_rows(read: dict[str, list[layouts.Rows]]) -> list[str]:
     notes = []
     for role, kinds in statements.ROLES.items():
         for rows in (rows for rows in read[role] if rows.first_line):
-            first = [column[0].as_py() for column in rows.columns]
-            if any(
-                seen[kind].index(name).as_py() >= 0 for kind, name in zip(kinds, first, strict=True)
+            own = [
+                (kind, column)
+                for kind, column in zip(kinds, rows.columns, strict=True)
+                if not (kind == "relation" and rows.table.relation)
+            ]
+            cells = [(kind, column[0].as_py()) for kind, column in own]
+            if any(seen[kind].index(name).as_py() >= 0 for kind, name in cells) or any(
+                iris.plain(name) in stated.mentions(kind) for kind, name in cells
             ):
                 continue
+            first = [name for _, name in cells]
             path, line = rows.table.path, rows.first_line or 0
-            linked = [
-                pc.is_in(column[1:], _repeated(seen[kind]))
-                for kind, column in zip(kinds, rows.columns, strict=True)
-            ]
+            linked = [pc.is_in(column[1:], _repeated(seen[kind])) for kind, column in own]
             is_unusual = len(linked[0]) >= 3 and np.any(linked, axis=0).mean() >= 0.9
             if is_unusual and not rows.table.first_row:
                 raise errors.InputError(

@@ -24,7 +24,7 @@ def test_arrow_tables_and_files(tmp_path, write):
     packed = write("a.parquet.gz", gzip.compress((tmp_path / "a.pq").read_bytes()))
     for source in (table, table.to_batches()[0], tmp_path / "a.pq", tmp_path / "a.arrow", packed):
         assert facts(source) == FACTS
-    assert facts(table, min_score=0.5, relation="near") == {"7 near nan"}
+    assert facts(table.drop_columns("rel"), min_score=0.5, relation="near") == {"7 near nan"}
     assert facts(table.rename_columns(list("abcd")), columns=(4, 3, 2)) == FACTS
 
 
@@ -65,6 +65,8 @@ def test_scored_pairs(content, write):
     ("content", "options", "message"),
     [
         ("source,target,weight\na,b,1\n", {}, "no relation column; .*--relation"),
+        ("head,relation,tail\na,r,b\n", {"relation": "s"}, "has a relation column"),
+        ("Von,Nach\na,b\nb,c\nc,a\n", {"relation": "r"}, "may be a header"),
         ("a\tb\nb\tc\n", {}, "line 1: .*--relation"),
         ("a;b;0,7\n", {"relation": "r", "min_score": 0.5, "separator": ";"}, "line 1: the score"),
         ("a,b,0.7\n", {"relation": "r", "min_score": 700}, "above the best score, 0.7"),

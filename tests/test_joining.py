@@ -80,6 +80,11 @@ def test_axioms_take_the_tables_spelling_and_a_base_keeps_its_numbers(write):
     assert types(kb) == {("z", "Person")}
 
 
+def test_a_first_row_that_only_the_ontology_knows_is_data(write):
+    rows = "a\tGO:1\n" + "".join(f"{name}\tGO:2\n" for name in "bcd")
+    assert len(load(types=write("t", rows), ontology=write("go.obo", GO))[0].types) == 4
+
+
 def test_rdf_files_can_be_the_splits(write):
     files = {
         role: write(f"{role}.txt", f"<a:{role}> <a:r> <a:b> .\n")

@@ -352,6 +352,8 @@ def test_the_english_label_is_shown_and_curies_can_be_asked(write):
     names = load(write("a.ttl", turtle(content)))[0].names.entities
     assert names.labels == ["b", "Zebra"]
     assert {names.resolve(name) for name in ("e:a", "Aap", "a", "http://e.org/a")} == {1}
+    body = '<e:A rdf:about="http://e.org/a"/><e:A rdf:about="http://other.org/a"/>'
+    assert load(write("a.rdf", RDF_XML.format(body)))[0].names.entities.resolve("e:a") == 0
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,9 @@ def _written(quads: Iterator[pyoxigraph.Quad]) -> bytes:
 def _whole(path: storage.PathLike, syntax: str, prefixes: dict[str, str]) -> Iterator[bytes]:
     with text.opened(path) as stream:
         source = markup.read(path) if syntax == syntaxes.RDF_XML else stream
+        if isinstance(source, str):  # pyoxigraph does not report XML's name spaces.
+            declared = re.findall(r"""xmlns:([\w.-]+)\s*=\s*["']([^"']*)""", source[:_CHUNK_BYTES])
+            prefixes.update(reversed(declared))
         parser = pyoxigraph.parse(source, _FORMATS[syntax], base_iri=_NO_BASE)
         try:
             while lines := _written(itertools.islice(parser, _CHUNK_TRIPLES)):
