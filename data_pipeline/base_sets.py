@@ -66,14 +66,17 @@ def _each_line(path: storage.PathLike, what: str, parse: Callable[[str], _T]) ->
 
 
 def _member(cell: str, names: vocabulary.Vocabulary) -> expressions.Expression:
-    """A class name on its own needs no quotes, and may have a spreadsheet's."""
+    """A class name on its own needs no quotes, and a cell may have a spreadsheet's."""
+    cell = re.sub(r'^"(.*)"$', lambda found: found[1].replace('""', '"'), cell.strip())
     try:
         return base_set.member(cell, names)
     except errors.InputError:
-        name = re.sub(r'^"(.*)"$', lambda found: found[1].replace('""', '"'), cell.strip())
-        if not names.concepts.find(name):
+        is_expression = set(cell.lower().split()) & expressions.KEYWORDS or re.match(
+            "['<({]|$", cell
+        )
+        if is_expression and not names.concepts.find(cell):
             raise
-        return base_set.member(expressions.Concept(name), names)
+        return base_set.member(expressions.Concept(cell), names)
 
 
 def _conjuncts(expression: expressions.Expression) -> list[expressions.Expression]:

@@ -28,7 +28,7 @@ from absl import flags
 from lqac_data import settings as sources
 from lqac_jax import axioms, errors, expressions, progress, storage
 from lqac_jax.learning import questions, settings
-from lqac_jobs import display, setting_flags, source_flags
+from lqac_jobs import display, reason, setting_flags, source_flags
 
 if TYPE_CHECKING:
     from lqac_jax import knowledge, runs
@@ -129,40 +129,35 @@ def _task(fv: flags.FlagValues, kind: str, where: str) -> _Task:
     from lqac_jax import datasets
     from lqac_jax.learning import parts
 
-    kb = datasets.load_dataset(fv.data).knowledge.whole if fv.data else None
-    trained = examples = ontology = None
+    kb = reason.load(fv) if fv.data or fv.ontology else None
+    if kind == "reasoner":
+        whole = _extended(kb, where, fv)
+        return _Task(parts.starting_point(kb, whole), ontology=parts.terminology(whole))
     if kind == "model":
         from lqac_jax import runs
 
         trained = runs.load_run(where)
-        kb = kb or trained.data.knowledge.whole
-    if fv.ontology:
-        kb = _read(source_flags.ontology(fv), kb)
-    if kind == "data":
-        examples = datasets.load_dataset(where).knowledge.whole if where else kb
-        kb = kb or examples
-    if kind == "reasoner":
-        whole = _extended(kb, where, fv)
-        kb, ontology = parts.starting_point(kb, whole), parts.terminology(whole)
+        other = trained.data.knowledge.whole
+        return _Task(parts.with_classes_of(kb or other, other), trained=trained)
+    if kind == "data" and where:
+        other = datasets.load_dataset(where).knowledge.whole
+        return _Task(parts.with_classes_of(kb or other, other), examples=other)
     if kb is None:
         raise flags.Error("Give --data or --ontology")
-    return _Task(kb, ontology, examples, trained)
-
-
-def _read(files: sources.Sources, base: knowledge.KnowledgeBase | None) -> knowledge.KnowledgeBase:
-    from lqac_data import assembly
-
-    assembled = assembly.assemble(files, base=base)
-    for note in assembled.notes:
-        display.say(f"Note: {note}")
-    return assembled.kb
+    return _Task(kb, examples=kb if kind == "data" else None)
 
 
 def _extended(
     kb: knowledge.KnowledgeBase | None, path: str, fv: flags.FlagValues
 ) -> knowledge.KnowledgeBase:
     """`kb` and a file of axioms. An ontology is read as one wherever it is given."""
-    return _read(sources.Sources(subclass=path, skip_bad_lines=fv.skip_bad_lines), kb)
+    from lqac_data import assembly
+
+    files = sources.Sources(subclass=path, skip_bad_lines=fv.skip_bad_lines)
+    assembled = assembly.assemble(files, base=kb)
+    for note in assembled.notes:
+        display.say(f"Note: {note}")
+    return assembled.kb
 
 
 def _members(

@@ -259,6 +259,16 @@ def test_the_data_oracle_needs_support_and_confidence(school, support, confidenc
     assert expert.is_consistent == (confidence == 1)
 
 
+def test_a_fuller_data_set_teaches_classes_that_the_data_lacks(lqac, world, write):
+    write("few.ofn", "Ontology(ClassAssertion(<urn:lqac:name#river> <urn:lqac:name#Nile>))")
+    write("base", "river\nbody of water\ncountry\n")
+    flags = "--ontology=few.ofn", "--base_set=base", "--out=out.ttl", "--format=json"
+    result = json.loads(lqac("learn", f"--oracle=data:{world.folder}", *flags))
+    assert result["axioms"] == [{"premise": ["river"], "conclusion": ["'body of water'"]}]
+    assert result["evaluation"]["learned"] == {"answers": 2}
+    assert result["guarantee"]
+
+
 @pytest.mark.parametrize("name", ["default_run", "lqac_run"])
 def test_a_model_is_an_oracle_without_a_guarantee(name, request):
     run = request.getfixturevalue(name)
@@ -300,7 +310,7 @@ def test_written_axioms_read_back_the_same(ending, tmp_path):
     ("flags", "message"),
     [
         ("--base_set=empty", "empty holds no class expressions"),
-        ("--base_set=typo", "typo, line 2: Unknown concept 'Pupl'. Closest: Pupil"),
+        ("--base_set=typo", "typo, line 2: Unknown concept 'Hed teacher'. Closest: 'Head"),
         ("--base_set=open", "open, line 1: Nothing is certain under `not`"),
         ("--distribution=file:typo", "typo, line 1: Write one question"),
         ("--distribution=normal", "distribution must be one of"),
@@ -318,7 +328,7 @@ def test_written_axioms_read_back_the_same(ending, tmp_path):
 )
 def test_a_mistake_gets_one_line(learn, write, tmp_path, flags, message):
     write("empty", "# Nothing yet\n")
-    write("typo", "Person\nPupl\n")
+    write("typo", "Person\nHed teacher\n")
     write("open", "not Person\n")
     write("bare.ofn", "Ontology(SubClassOf(<urn:x:a> <urn:x:b>))")
     write("untyped.ofn", "Ontology(ObjectPropertyAssertion(<urn:x:r> <urn:x:a> <urn:x:b>))")

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from lqac_jax import axioms, expressions, knowledge
+from lqac_jax import axioms, expressions, iris, knowledge
 
 
 def terminology(kb: knowledge.KnowledgeBase) -> list[axioms.Axiom]:
@@ -38,6 +38,25 @@ def starting_point(
     return dataclasses.replace(
         bare, hierarchy=hierarchy, ontology=(*bare.ontology, *known.ontology)
     )
+
+
+def with_classes_of(
+    kb: knowledge.KnowledgeBase, other: knowledge.KnowledgeBase
+) -> knowledge.KnowledgeBase:
+    """`kb` with the class names that only `other` has, and nothing said about them."""
+    own, theirs = kb.names.concepts, other.names.concepts
+    present = set(map(iris.plain, own.ids))
+    new = [number for number, name in enumerate(theirs.ids) if iris.plain(name) not in present]
+    if not new:
+        return kb
+    concepts = dataclasses.replace(
+        own,
+        ids=[*own.ids, *(theirs.ids[number] for number in new)],
+        labels=[*own.labels, *(theirs.labels[number] for number in new)],
+    )
+    hierarchy = knowledge.Hierarchy(kb.hierarchy.rows, len(concepts))
+    names = kb.names._replace(concepts=concepts)
+    return knowledge.KnowledgeBase(names, kb.facts, kb.types, hierarchy, kb.ontology)
 
 
 def _is_assertion(axiom: axioms.Axiom) -> bool:
