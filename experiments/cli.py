@@ -1,5 +1,6 @@
 """The `lqac` command: finds the job, reads its flags, and turns a user's mistake into one line."""
 
+import gc
 import io
 import os
 import pathlib
@@ -37,6 +38,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     _keep_compiled_code()
     app.run(_absl_main, flags_parser=_leave_to_job)
 

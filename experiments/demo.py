@@ -27,8 +27,7 @@ QUESTIONS = {
 }
 
 _PREPARATION = settings.Preparation(train_queries=100, eval_queries=100)
-_MODEL = models.Propagation(dim=64)
-_SCHEDULE = config.Schedule(max_steps=100)
+_MODEL = models.Propagation(dim=64, epochs=12)
 
 
 def define_flags(fv: flags.FlagValues) -> None:
@@ -41,7 +40,7 @@ def run(fv: flags.FlagValues) -> None:
     with contextlib.nullcontext(fv.out) if fv.out else tempfile.TemporaryDirectory() as folder:
         data, out = (str(pathlib.Path(folder, name)) for name in ("data", "run"))
         prepare.prepare(world.WORLD, data, _PREPARATION)
-        trained = train.train(data, out, _MODEL, _SCHEDULE)
+        trained = train.train(data, out, _MODEL, config.Schedule())
         selection = answering.Selection(top_k=4, predicted_apart=True, explain=True)
         for question, query in QUESTIONS.items():
             print(f"\n{question}")

@@ -234,8 +234,7 @@ class _Answerer:
 
     def _ranked_concepts(self, scores: np.ndarray) -> list[ConceptAnswer]:
         names, allowed = self.kb.names.concepts, (scores > 0) & (scores >= self.selection.min_score)
-        # Of concepts that tie, as the certain ones do, the largest goes first.
-        order = np.lexsort((-np.diff(self.kb.entailed_members.indptr), -scores))
+        order = summaries.by_score(scores, self.kb)
         chosen = order[allowed[order]][: self.selection.top_k].tolist()
         return [ConceptAnswer(names.ids[i], names.labels[i], float(scores[i])) for i in chosen]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lqac_jax import knowledge, mesh
+from lqac_jax import datasets, knowledge, mesh, queries
 from lqac_jax.kernels import tiling
 
 
@@ -19,3 +19,12 @@ def chunks(
         piece = rows[start : start + largest]
         size = min(size for size in (1, min(32, largest), largest) if size >= len(piece))
         yield mesh.pad_rows(piece, size), len(piece)
+
+
+def with_answers(
+    shard: datasets.Shard, kb: knowledge.KnowledgeBase, limit: int | None
+) -> Iterator[tuple[queries.Queries, np.ndarray, np.ndarray]]:
+    """Padded batches of the first queries, and the dense easy and hard answers of the real ones."""
+    for rows, count in chunks(np.arange(len(shard.batch))[:limit], kb):
+        easy, hard = (matrix[rows[:count]].toarray() for matrix in shard.answers["instance"])
+        yield shard.batch[rows], easy, hard

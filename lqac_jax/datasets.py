@@ -152,7 +152,8 @@ class Dataset:
 
     def _numbers(self, name: str, columns: Sequence[str]) -> np.ndarray:
         table = self._table(name)
-        return np.stack([table[column].to_numpy() for column in columns], axis=1)
+        # Not `to_numpy`, which imports pandas wherever that is installed.
+        return np.stack([np.from_dlpack(table[name].combine_chunks()) for name in columns], axis=1)
 
     def _entailed(self, split: str, table: str) -> np.ndarray:
         return self._numbers(f"entailed/{split}/{table}", knowledge.ENTAILED[table])

@@ -4,7 +4,6 @@ As `ask` knows every fact it is given, the model here knows every fact of the sm
 """
 
 import collections
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ def measure(
     smaller, larger = (run.data.knowledge.up_to(name) for name in (datasets.before(split), split))
     scorer = run.model.scorer(run.params, smaller, run.devices)
     results: dict[str, Any] = {}
-    if "1p" in (shards := run.data.shards(split)) and len(smaller.types):
+    if "1p" in (shards := run.data.shards(split)) and smaller.has_types:
         control = models.Traversal().scorer({}, smaller, run.devices)
         results["summaries"] = _summaries(
             scorer, control, shards["1p"], smaller, larger, max_queries
@@ -40,22 +39,13 @@ def measure(
     return results
 
 
-def _batches(
-    shard: datasets.Shard, kb: knowledge.KnowledgeBase, limit: int | None
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Padded rows, and the dense easy and hard answers of the real ones."""
-    for rows, count in batching.chunks(np.arange(len(shard.batch))[:limit], kb):
-        easy, hard = (matrix[rows[:count]].toarray() for matrix in shard.answers["instance"])
-        yield rows, easy, hard
-
-
 def _tally(
     scorer: interface.Scorer, shard: datasets.Shard, kb: knowledge.KnowledgeBase, limit: int | None
 ) -> np.ndarray:
     """(3, bins): the predictions in each bin of score, their summed scores, and the right ones."""
     tally = np.zeros((3, _NUM_BINS))
-    for rows, easy, hard in _batches(shard, kb, limit):
-        scores = np.exp(np.asarray(scorer.instances(shard.batch[rows]))[: len(easy)])
+    for batch, easy, hard in batching.with_answers(shard, kb, limit):
+        scores = np.exp(np.asarray(scorer.instances(batch))[: len(easy)])
         shown = ~easy & (scores >= _THRESHOLD)
         bins = np.minimum(scores[shown] * _NUM_BINS, _NUM_BINS - 1).astype(int)
         tally += [np.bincount(bins, own, _NUM_BINS) for own in (None, scores[shown], hard[shown])]
@@ -83,10 +73,11 @@ def _summaries(
     """The top concept's F1 against the true answers, over the best that any concept has."""
     summarizer = summaries.Summarizer(smaller, np.ones(smaller.num_entities, bool))
     sizes, ratios = np.diff(larger.entailed_members.indptr), collections.defaultdict(list)
-    for rows, easy, hard in _batches(shard, smaller, limit):
-        batch = shard.batch[rows]
+    for batch, easy, hard in batching.with_answers(shard, smaller, limit):
         degrees = [np.exp(np.asarray(own.instances(batch))) for own in (scorer, control)]
-        by_paper = np.asarray(scorer.concepts(batch)).argmax(axis=1)
+        by_paper = [
+            summaries.by_score(own, smaller)[0] for own in np.asarray(scorer.concepts(batch))
+        ]
         for row, (known, truth) in enumerate(zip(easy, easy | hard, strict=True)):
             f1 = 2 * larger.entailed_types[truth].sum(axis=0) / (truth.sum() + sizes)
             if f1.any():

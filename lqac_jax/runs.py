@@ -14,7 +14,7 @@ import numpy as np
 from lqac_jax import checkpoints, config, datasets, errors, mesh, models, storage, summaries
 from lqac_jax.models import interface
 
-FORMAT = storage.Format("lqac-run", 1, "lqac train")
+FORMAT = storage.Format("lqac-run", 2, "lqac train")
 
 # A run may go on under other limits: they say when it stops, not what it computes.
 _LIMITS = ("max_steps", "max_minutes", "patience")
@@ -108,8 +108,8 @@ def _check_same(folder: pathlib.Path, saved: Mapping[str, Any], given: Mapping[s
         {"model": run["model"], **run["settings"], **run["schedule"]} for run in (saved, given)
     )
     for name, value in now.items():
-        if before[name] != value:
+        if before.get(name) != value:
             raise errors.InputError(
-                f"{folder} was started with {name}={before[name]}, not {value}; repeat that "
+                f"{folder} was started with {name}={before.get(name)}, not {value}; repeat that "
                 "setting to resume, or name a new folder."
             )

@@ -87,7 +87,7 @@ class Summarizer:
     @functools.cached_property
     def _smallest(self) -> np.ndarray:
         """For each entity, the size of its smallest concept."""
-        entities, concepts = self.kb.types.T
+        entities, concepts = np.concatenate([self.kb.types, self.kb.entailed("types")]).T
         smallest = np.full(self.kb.num_entities, self.kb.num_entities, np.float32)
         np.minimum.at(smallest, entities, self._sizes[concepts])
         return smallest
@@ -99,6 +99,11 @@ class Summarizer:
     @functools.cached_property
     def _depths(self) -> np.ndarray:
         return np.diff(self.kb.hierarchy.ancestors.indptr)
+
+
+def by_score(scores: np.ndarray, kb: knowledge.KnowledgeBase) -> np.ndarray:
+    """The paper's ranking. Of concepts that tie, as the certain ones do, the largest leads."""
+    return np.lexsort((-np.diff(kb.entailed_members.indptr), -scores))
 
 
 def _log_choose(n: int, k: int | np.ndarray) -> np.ndarray:

@@ -98,6 +98,10 @@ def _fit(
     devices: jax.sharding.Mesh,
     report: progress.Reporter,
 ) -> None:
+    if objective.num_steps:
+        last = min(schedule.max_steps, objective.num_steps)
+        schedule = dataclasses.replace(schedule, max_steps=last, patience=last)
+
     def initial() -> dict[str, updates.State | interface.Params]:
         key = jax.random.key(schedule.seed)
         params = objective.init(key)

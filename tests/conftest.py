@@ -51,8 +51,7 @@ def default_run(world, one_device, tmp_path_factory):
     return lqac_jax.train(
         world,
         tmp_path_factory.mktemp("default"),
-        model=lqac_jax.Propagation(dim=32, batch_size=256, negatives=128),
-        schedule=lqac_jax.Schedule(max_steps=150),
+        model=lqac_jax.Propagation(dim=32, batch_size=256, negatives=128, epochs=10),
         devices=one_device,
     )
 

@@ -9,7 +9,7 @@ import pytest
 import lqac_jax
 from lqac_jax import Concept, Propagation, Schedule, parse, queries
 from lqac_jax.kernels import tiling
-from lqac_jax.models.propagation import fitting, rules
+from lqac_jax.models.propagation import fitting, links, rules
 
 
 def _degrees(run, query):
@@ -131,8 +131,32 @@ def test_rule_confidences_and_evidence_equal_counting():
 def test_sampled_pairs_stand_for_all_that_miss_no_edge(world):
     kb = world.knowledge.up_to("train")
     held = dataclasses.replace(kb, facts=kb.facts[:500]).edges
-    *_, weights = fitting._complete_pairs(kb, held, 200_000, np.random.default_rng(0))
+    predictor = links.Predictor({}, kb, None)
+    *_, weights = fitting._complete_pairs(predictor, held, 200_000, np.random.default_rng(0))
     assert weights.sum() == pytest.approx(1_622 * 18 - len(held.keys), rel=0.02)
+
+
+def test_training_ends_with_its_epochs_however_validation_goes(world, one_device, tmp_path):
+    model = Propagation(dim=2, batch_size=64, epochs=1, learning_rate=0)
+    schedule, seen = Schedule(validate_every=10, patience=1, validation_queries=1), []
+
+    def stop_at_the_fit(progress):
+        seen.append(progress)
+        if progress.stage != "Training":
+            raise KeyboardInterrupt
+
+    options = {"model": model, "schedule": schedule, "devices": one_device}
+    with pytest.raises(KeyboardInterrupt):
+        lqac_jax.train(world, tmp_path, report=stop_at_the_fit, **options)
+    assert len(seen) == -(-len(world.knowledge.up_to("train").facts) // 64)
+
+
+def test_chances_allow_for_the_facts_that_validation_hides():
+    rng = np.random.default_rng(0)
+    split = rng.choice(["absent", "valid", "test"], size=200_000, p=[0.25, 0.25, 0.5])
+    chance = (split == "valid").sum() / (split != "test").sum()
+    seen = links.chances(np.log(chance / (1 - chance)), withheld=2)
+    assert seen == pytest.approx((split == "valid").mean(), abs=0.005)
 
 
 def test_folded_top_k_is_exact():
@@ -148,10 +172,9 @@ def test_resuming_and_four_devices_give_the_same_answers(world, default_run, tmp
         if progress.stage == "Fitting on validation":
             raise KeyboardInterrupt
 
-    options = {"model": default_run.model, "schedule": Schedule(max_steps=150)}
     with pytest.raises(KeyboardInterrupt):
-        lqac_jax.train(world, tmp_path, report=interrupt, **options)
-    run = lqac_jax.train(world, tmp_path, **options)
+        lqac_jax.train(world, tmp_path, report=interrupt, model=default_run.model)
+    run = lqac_jax.train(world, tmp_path, model=default_run.model)
     losses = [[entry.loss for entry in own.history] for own in (run, default_run)]
     np.testing.assert_allclose(*losses, rtol=1e-3)
     query = "inverse speaks some (borders value Peru)"

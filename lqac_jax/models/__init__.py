@@ -50,11 +50,14 @@ class Propagation(Model):
 
     dim: int = config.setting(256, "Numbers in an embedding.", least=2, most=8_192)
     batch_size: int = config.setting(512, "Samples in a step.", least=16, most=2**20)
-    learning_rate: float = config.setting(0.2, "The optimiser's step size.", least=0)
+    learning_rate: float = config.setting(0.3, "The optimiser's first step size.", least=0)
+    epochs: float | None = config.setting(
+        None, "Passes over the facts. By default 40, and fewer for large data.", least=0.01
+    )
     negatives: int = config.setting(512, "Negative samples for each positive.", least=2, most=2**16)
     regularization: float = config.setting(0.05, "The weight of the N3 penalty.", least=0)
     members: int = config.setting(
-        8,
+        4,
         "How many members of a set have their missing edges predicted in a hop.",
         least=1,
         most=256,

@@ -67,6 +67,8 @@ class Objective(NamedTuple):
             Tables learn through the batch alone: in the parameters they are constants.
         optimizer: It sees only the table rows that the batch touches.
         checks: How training is validated.
+        num_steps: Where training ends, if the optimiser's schedule has an end. Such a model gains
+            most near that end, so it is never stopped for lack of gain.
         publish: Turns trained parameters into those of `Model.init`, which a scorer takes.
         finish: Fits what is left to fit on validation, once, for the best published parameters.
     """
@@ -76,5 +78,6 @@ class Objective(NamedTuple):
     loss: Callable[[Params, Batch], jax.Array]
     optimizer: optax.GradientTransformation
     checks: Checks
+    num_steps: int | None = None
     publish: Callable[[Params], Params] = _unchanged
     finish: Callable[[Params, jax.sharding.Mesh, progress.Reporter], Params] = _unchanged

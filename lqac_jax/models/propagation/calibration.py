@@ -11,7 +11,7 @@ import numpy as np
 from lqac_jax import expressions, queries
 
 _IMPLAUSIBLE = 5e-3
-_NUM_FEATURES = 7
+_NUM_FEATURES = 8
 
 
 def init() -> np.ndarray:
@@ -20,9 +20,14 @@ def init() -> np.ndarray:
 
 
 def shape_features(shape: expressions.Expression) -> np.ndarray:
-    """Whether a shape has several hops, and how many anchors beyond the first, up to 2."""
-    anchors, hops, _ = queries.slot_counts(shape)
-    return np.array([hops > 1, np.clip(anchors - 1, 0, 2)], np.float32)
+    """Whether a shape has chains of two hops and of three, and up to 2 anchors beyond the first."""
+    anchors, length = queries.slot_counts(shape)[0], _longest_chain(shape)
+    return np.array([length > 1, length > 2, np.clip(anchors - 1, 0, 2)], np.float32)
+
+
+def _longest_chain(shape: expressions.Expression) -> int:
+    below = max(map(_longest_chain, shape.children), default=0)
+    return below + isinstance(shape, expressions.Restriction)
 
 
 @jax.jit
@@ -39,7 +44,7 @@ def inputs(
     log_mass = jnp.log(mass + _IMPLAUSIBLE) / 4
     columns = [is_empty, ~is_empty, ~is_empty * log_mass]
     columns += [jnp.log1p(num_known) / 4, is_empty * shape[0], ~is_empty * shape[0]]
-    features = jnp.stack([*columns, jnp.full_like(mass, shape[1])], axis=1)
+    features = jnp.stack([*columns, *(jnp.full_like(mass, own) for own in shape[1:])], axis=1)
     return jnp.log(chances / (1 - chances)), features
 
 

@@ -1,7 +1,7 @@
 """Once the embeddings are trained: mines the rules, and fits all else on the validation split."""
 
-import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,11 @@ from lqac_jax import batching, datasets, knowledge, mesh, models, progress
 from lqac_jax.models import interface
 from lqac_jax.models.propagation import calibration, heads, links, rules, scorer
 
-_MAX_PAIRS = 8_000
+_MAX_PAIRS = 12_000  # That miss an edge, and as many that do not.
+_LIKELIHOOD = 0.3  # Its weight beside the ranking loss.
 _MAX_QUERIES = 4_000  # Of one hop, and as many again over the other shapes.
-_TOP_PREDICTIONS = 16
+_PREDICTIONS_PER_QUERY = 64
+_LOWEST_LOGIT = -5  # Predictions that are too unlikely to be read do not steer the fit.
 # With fewer examples than this, the first guess is safer than a fit.
 _MIN_EXAMPLES = 50
 
@@ -27,9 +29,14 @@ def finish(
 ) -> interface.Params:
     """Each stage sees the training facts and the stages before it, and is judged on validation."""
     kb = data.knowledge.up_to("train")
+    # Validation shows the test facts as false. Only their number is needed to allow for that.
+    _, num_valid, num_test = np.bincount(data.knowledge.fact_splits, minlength=3).tolist()
+    withheld = num_test / max(num_valid, 1)
     stages: dict[str, Callable[[scorer.Scorer], object]] = {
         "rules": lambda _: rules.mine(kb.edges)._asdict(),
-        "links": lambda model: _fit_links(model.link_predictor, data.knowledge),
+        "links": lambda model: _fit_links(
+            model.link_predictor, data.knowledge.new_edges("valid"), withheld
+        ),
         "types": lambda model: model.type_predictor.fitted(data.knowledge.up_to("valid")),
         "calibration": lambda model: _fit_calibration(model, data),
     }
@@ -38,54 +45,53 @@ def finish(
     for done, (name, fit) in enumerate(stages.items()):
         report(progress.Progress("Fitting on validation", done, len(stages), name))
         params = jax.device_put(params, mesh.replicated(devices))
-        params |= {name: fit(scorer.Scorer(config, params, kb, devices))}
+        params |= {name: fit(scorer.Scorer(config, params, kb, devices, withheld))}
     report(progress.Progress("Fitting on validation", len(stages), len(stages)))
     return jax.device_put(params, mesh.replicated(devices))
 
 
-def _fit_links(predictor: links.Predictor, known: datasets.SplitKnowledge) -> interface.Params:
-    held = dataclasses.replace(known.whole, facts=known.whole.facts[known.fact_splits == 1]).edges
+def _fit_links(
+    predictor: links.Predictor, held: knowledge.Edges, withheld: float
+) -> interface.Params:
     if len(held.keys) < _MIN_EXAMPLES:
         return links.init()
     rng = np.random.default_rng(0)
     groups = rng.permutation(len(held.keys))[:_MAX_PAIRS]
-    shortlists, features = _predict(predictor, held.sources[groups], held.relations[groups])
-    on_list = held.targets[groups.repeat(links.SHORTLIST), shortlists.ravel()].reshape(
-        shortlists.shape
+    sources, relations, weights = _complete_pairs(
+        predictor, held, min(2 * len(groups), _MAX_PAIRS), rng
     )
-    on_list &= np.asarray(features.log_shares[:, :-1] > -100)  # Not the padding of a short list.
-    missing = held.sizes[groups].astype(np.float32)
-    targets = np.column_stack([on_list, missing - on_list.sum(axis=1)]) / missing[:, None]
-
-    def share_loss(params: interface.Params, rows: tuple[links.Features, jax.Array]) -> jax.Array:
-        return -(rows[1] * links.log_shares(params, rows[0])).sum(axis=1).mean()
-
-    some = jax.tree.map(lambda column: column[:1_000], features)
-    params = {
-        "candidate": heads.scaled_to(np.asarray(links.candidate_inputs(some))),
-        "rest": heads.scaled_to(np.asarray(features.pair)),
-    }
-    params = heads.fit(share_loss, params, (features, targets), batch_size=64, epochs=8, decay=0.5)
-
-    @jax.jit
-    def count_inputs(features: links.Features) -> jax.Array:
-        return links.count_inputs(features, links.log_shares(params, features))
-
-    sources, relations, weights = _complete_pairs(predictor.kb, held, 2 * len(groups), rng)
-    inputs = np.vstack(
-        [count_inputs(features), count_inputs(_predict(predictor, sources, relations)[1])]
+    shortlists, features = _predict(
+        predictor,
+        np.append(held.sources[groups], sources),
+        np.append(held.relations[groups], relations),
     )
+    on_list = held.targets[groups.repeat(links.SHORTLIST), shortlists[: len(groups)].ravel()]
+    on_list = on_list.reshape(len(groups), -1)
+    on_list &= features.log_shares[: len(groups), :-1] > -100  # Not the padding of a short list.
+    found = np.column_stack([on_list, held.sizes[groups] - on_list.sum(axis=1)])
+    found = np.pad(found, ((0, len(sources)), (0, 0))).astype(np.float32)
     weights = np.append(np.full(len(groups), len(held.keys) / len(groups)), weights)
-    table = inputs, np.append(missing, np.zeros(len(sources))), weights / weights.mean()
+    weights /= (weights * found.sum(axis=1)).mean()
+    # In the ranking loss, an edge counts for less the more siblings it has.
+    shares = found / np.sqrt(np.maximum(found.sum(axis=1, keepdims=True), 1))
+    shares /= shares.sum(axis=1).mean()
 
-    def count_loss(head: interface.Params, rows: tuple[jax.Array, ...]) -> jax.Array:
-        log_counts = links.log_counts(head, rows[0])  # Poisson regression.
-        return (rows[2] * (jnp.exp(log_counts) - rows[1] * log_counts)).mean()
+    def loss(params: interface.Params, rows: tuple[Any, ...]) -> jax.Array:
+        features, found, shares, weights = rows
+        logits = links.logits(params, features)
+        listed, rest = logits[:, :-1], logits[:, -1:]
+        # Each candidate is a coin, and the rest are a Poisson count.
+        chances = jnp.minimum(links.chances(listed, withheld), 1 - 1e-6)
+        log_rates = jnp.hstack([jnp.log(chances + 1e-20), rest])
+        absent = jnp.hstack([(found[:, :-1] - 1) * jnp.log1p(-chances), jnp.exp(rest)])
+        surprise, ranking = absent - found * log_rates, jax.nn.log_softmax(log_rates)
+        return (_LIKELIHOOD * weights[:, None] * surprise - shares * ranking).sum(axis=1).mean()
 
-    count = heads.fit(
-        count_loss, heads.scaled_to(inputs), table, batch_size=512, epochs=40, decay=0.5
-    )
-    return params | {"count": count}
+    some = jax.tree.map(lambda column: column[:: 1 + len(found) // 1_000], features)
+    params = dict.fromkeys(("rest", "count"), heads.scaled_to(features.pair))
+    params["candidate"] = heads.scaled_to(np.asarray(links.candidate_inputs(some)))
+    table = features, found, shares, weights
+    return heads.fit(loss, params, table, batch_size=128, epochs=16, decay=0.5)
 
 
 def _predict(
@@ -99,15 +105,15 @@ def _predict(
 
 
 def _complete_pairs(
-    kb: knowledge.KnowledgeBase, held: knowledge.Edges, count: int, rng: np.random.Generator
+    predictor: links.Predictor, held: knowledge.Edges, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A sample of the pairs that miss no edge, and how many pairs each stands for.
 
     Nearly all pairs are absurd, so most draws go to those that are not: pairs with an edge, and
     pairs whose relation often goes with one that the entity has.
     """
+    kb, has = predictor.kb, predictor.statistics.roles
     edges, size = kb.edges, kb.num_entities * kb.edges.num_directed
-    has = edges.degrees.sign().tocsr()
     onward = has.T @ has
     onward = (onward / np.maximum(onward.sum(axis=1), 1)[:, None]).tocsr()
     # 40% of draws are pairs with an edge; 50% swap such a pair's relation for one that often goes
@@ -129,24 +135,28 @@ def _complete_pairs(
 
 
 def _fit_calibration(model: scorer.Scorer, data: datasets.Dataset) -> np.ndarray:
-    """Logistic regression on the top predictions for queries that may miss no answer."""
-    shards, parts = data.shards("valid-natural"), []
+    """Logistic regression on the predictions for queries that may miss no answer."""
+    shards, parts, rng = data.shards("valid-natural"), [], np.random.default_rng(0)
     for name, shard in shards.items():
         limit = _MAX_QUERIES if name == "1p" else _MAX_QUERIES // len(shards)
         shape = calibration.shape_features(shard.batch.shape)
-        for rows, count in batching.chunks(np.arange(len(shard.batch))[:limit], model.kb, most=32):
-            easy, hard = (matrix[rows].toarray() for matrix in shard.answers["instance"])
-            first, features = calibration.inputs(model.degrees(shard.batch[rows]), easy, shape)
-            first, top = jax.lax.top_k(first, min(_TOP_PREDICTIONS, first.shape[1]))
-            hits = np.take_along_axis(hard, np.asarray(top), axis=1)
-            parts.append([np.asarray(part)[:count] for part in (first, features, hits)])
+        for batch, easy, hard in batching.with_answers(shard, model.kb, limit):
+            known = mesh.pad_rows(easy, len(batch))
+            first, features = jax.device_get(calibration.inputs(model.degrees(batch), known, shape))
+            rows, entities = np.nonzero(first[: len(easy)] > _LOWEST_LOGIT)
+            sizes = np.bincount(rows)[rows]
+            odds = np.minimum(_PREDICTIONS_PER_QUERY / sizes, 1)
+            # One query's predictions stand or fall together, so many count for less each.
+            weights = np.minimum(16 / sizes, 1) ** 0.5 / odds
+            columns = first[rows, entities], features[rows], hard[rows, entities], weights
+            kept = rng.random(len(rows)) < odds
+            parts.append([column[kept].astype(np.float32) for column in columns])
     if sum(part[2].sum() for part in parts) < _MIN_EXAMPLES:
         return calibration.init()
     table = [np.concatenate(columns) for columns in zip(*parts, strict=True)]
 
     def loss(weights: jax.Array, rows: list[jax.Array]) -> jax.Array:
-        logits = calibration.logits(weights, jnp.maximum(rows[0], -30), rows[1])
-        # Predictions that are too unlikely to be read do not steer the fit.
-        return ((jax.nn.softplus(logits) - rows[2] * logits) * (rows[0] > -6)).mean()
+        logits = calibration.logits(weights, rows[0][:, None], rows[1])[:, 0]
+        return (rows[3] * (jax.nn.softplus(logits) - rows[2] * logits)).mean()
 
-    return heads.fit(loss, calibration.init(), table, batch_size=512, epochs=100, decay=0.1)
+    return heads.fit(loss, calibration.init(), table, batch_size=4_096, epochs=200, decay=0.1)

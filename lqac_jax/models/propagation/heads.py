@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,16 +10,6 @@ import numpy as np
 from lqac_jax.models import interface
 
 _HIDDEN = 32
-
-
-class _Network(nn.Module):
-    """Two hidden layers, beside a linear term."""
-
-    @nn.compact
-    def __call__(self, features: jax.Array) -> jax.Array:
-        hidden = nn.relu(nn.Dense(_HIDDEN, name="first")(features))
-        hidden = nn.relu(nn.Dense(_HIDDEN, name="second")(hidden))
-        return (nn.Dense(1, name="linear")(features) + nn.Dense(1, name="output")(hidden))[..., 0]
 
 
 def init(num_features: int) -> interface.Params:
@@ -38,7 +27,7 @@ def init(num_features: int) -> interface.Params:
         "output": layer(_HIDDEN, 1),
     }
     zeros = np.zeros(num_features, np.float32)
-    return {"mean": zeros, "spread": zeros + 1, "network": {"params": layers}}
+    return {"mean": zeros, "spread": zeros + 1, "network": layers}
 
 
 def scaled_to(features: np.ndarray) -> interface.Params:
@@ -48,11 +37,17 @@ def scaled_to(features: np.ndarray) -> interface.Params:
 
 
 def apply(head: interface.Params, features: jax.Array) -> jax.Array:
-    """One number for each row of (..., features)."""
+    """One number for each row of (..., features): two hidden layers, beside a linear term."""
     mean, spread = jax.lax.stop_gradient((head["mean"], head["spread"]))
     flat = (features.reshape(-1, len(mean)) - mean[None]) / spread[None]
     # Clipped, so that input unlike any seen in validation cannot give a wild correction.
-    outputs = jnp.asarray(_Network().apply(head["network"], jnp.clip(flat, -6, 6)))
+    flat = jnp.clip(flat, -6, 6)
+
+    def dense(name: str, inputs: jax.Array) -> jax.Array:
+        return inputs @ head["network"][name]["kernel"] + head["network"][name]["bias"][None]
+
+    hidden = jnp.maximum(dense("second", jnp.maximum(dense("first", flat), 0)), 0)
+    outputs = dense("linear", flat) + dense("output", hidden)
     return outputs.reshape(features.shape[:-1])
 
 

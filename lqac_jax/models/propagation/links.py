@@ -1,7 +1,7 @@
-"""For (source, relation) pairs, the expected number of missing edges to every entity.
+"""For (source, relation) pairs, the chance of a missing edge to every entity.
 
-Embeddings, tail counts and rules score all entities, which gives a shortlist. Two heads then share
-out one missing edge among the shortlist and the rest, and a third says how many to expect.
+Embeddings, tail counts and rules score all entities, which gives a shortlist and a first guess.
+Three heads correct it: for each candidate, for all the rest, and for the pair as a whole.
 """
 
 import dataclasses
@@ -64,7 +64,7 @@ def init() -> interface.Params:
     return {
         "candidate": heads.init(_NUM_CANDIDATE_FEATURES + _NUM_PAIR_FEATURES),
         "rest": heads.init(_NUM_PAIR_FEATURES),
-        "count": heads.init(_NUM_PAIR_FEATURES + 2),
+        "count": heads.init(_NUM_PAIR_FEATURES),
     }
 
 
@@ -74,33 +74,26 @@ def candidate_inputs(features: Features) -> jax.Array:
     return jnp.concatenate([features.candidates, pair], axis=-1)
 
 
-def log_shares(params: interface.Params, features: Features) -> jax.Array:
-    """(pairs, shortlist + 1): where a missing edge leads, given that there is one."""
+@jax.jit
+def logits(params: interface.Params, features: Features) -> jax.Array:
+    """(pairs, shortlist + 1): each candidate's logit, then the log of the number among the rest."""
+    log_degree, _, _, by_roles, _ = features.pair.T[: counts.NUM_FEATURES]
+    expected = jnp.log(_MISSING_SHARE * (jnp.expm1(log_degree) + jnp.exp(by_roles) / 100))
+    expected += jnp.clip(heads.apply(params["count"], features.pair), -10, 5)
     shifts = [
         heads.apply(params["candidate"], candidate_inputs(features)),
         heads.apply(params["rest"], features.pair)[:, None],
     ]
-    return jax.nn.log_softmax(features.log_shares + jnp.hstack(shifts))
+    return features.log_shares + jnp.hstack(shifts) + expected[:, None]
 
 
-def count_inputs(features: Features, shares: jax.Array) -> jax.Array:
-    """(pairs, features), given the `log_shares`: a clear favourite hints at a missing edge."""
-    summary = jnp.exp(jnp.stack([shares[:, :-1].max(axis=1), shares[:, -1]], axis=1))
-    return jnp.hstack([features.pair, summary])
+def chances(logits: jax.Array, withheld: float | jax.Array) -> jax.Array:
+    """The chance that each candidate is in the next batch of facts to become known.
 
-
-def log_counts(head: interface.Params, inputs: jax.Array) -> jax.Array:
-    """(pairs,): the log of the expected number of missing edges."""
-    log_degree, _, _, by_roles, _ = inputs.T[: counts.NUM_FEATURES]
-    guess = jnp.log(_MISSING_SHARE * (jnp.expm1(log_degree) + jnp.exp(by_roles) / 100))
-    return guess + jnp.clip(heads.apply(head, inputs), -10, 5)
-
-
-@jax.jit
-def rates(params: interface.Params, features: Features) -> jax.Array:
-    """(pairs, shortlist + 1): expected missing edges to each candidate, and to all the rest."""
-    shares = log_shares(params, features)
-    return jnp.exp(shares + log_counts(params["count"], count_inputs(features, shares))[:, None])
+    If `withheld` more batches are missing too, even a certain edge may be in one of those.
+    """
+    alone = jax.nn.sigmoid(logits)
+    return alone / (1 + withheld * alone)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -141,7 +134,7 @@ class Predictor:
         evidence = rules.apply(self._rules, edges, sources, relations)
         inputs = (sources, relations, self._priors(sources, relations, evidence))
         inputs = mesh.split_rows(inputs, self.devices)
-        on_device, logits, rest = _shortlist(*self._tables, *inputs)
+        on_device, scores, rest = _shortlist(*self._tables, *inputs)
         shortlist = np.minimum(np.asarray(on_device), num_entities - 1)
         keys = np.arange(len(sources))[:, None] * num_entities + shortlist
         by_rules = np.log1p(100 * evidence.features[ragged.locate(evidence.keys, keys)])
@@ -159,7 +152,7 @@ class Predictor:
             _some_targets(edges, shortlist, inverses, _PEERS),
         )
         counted = mesh.split_rows(counted, self.devices)
-        features = _features(*self._tables, self._norms, *inputs[:2], on_device, logits, *counted)
+        features = _features(*self._tables, self._norms, *inputs[:2], on_device, scores, *counted)
         return Chunk(count, shortlist, features, rest)
 
     def _priors(
@@ -181,7 +174,7 @@ class Predictor:
     @functools.cached_property
     def _self_priors(self) -> np.ndarray:
         """Embeddings put an entity near itself, but few relations link one to itself."""
-        starts, relations, tails = self.kb.facts.T
+        starts, relations, tails = self.kb.entailed_facts.T
         loops, sizes = np.bincount(relations, starts == tails), np.bincount(relations)
         priors = np.full(self.kb.num_relations, _EXCLUDED, np.float32)
         priors[np.flatnonzero(loops)] = np.log(loops[loops > 0] / sizes[loops > 0])
@@ -205,7 +198,7 @@ def _shortlist(
     relations: jax.Array,
     priors: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The best candidates; their logits and the rest's; and the shares within the rest."""
+    """The best candidates; their scores and the rest's; and the shares within the rest."""
     points = embeddings.product(entities[sources], relation_table[relations])
     scores = jnp.inner(points, entities) + priors
     best, shortlist = jax.vmap(functools.partial(tiling.top_k, count=SHORTLIST))(scores)
@@ -225,7 +218,7 @@ def _features(
     sources: jax.Array,
     relations: jax.Array,
     shortlist: jax.Array,
-    logits: jax.Array,
+    scores: jax.Array,
     counted: jax.Array,
     pair_counted: jax.Array,
     siblings: jax.Array,
@@ -242,8 +235,8 @@ def _features(
     to_siblings = cosines(shortlist, siblings) * (siblings >= 0)[:, None]
     to_peers = cosines(peers.reshape(len(peers), -1), sources[:, None])
     to_peers = to_peers.reshape(peers.shape) * (peers >= 0)
-    total = jax.nn.logsumexp(logits, axis=1, keepdims=True)
-    shares = logits - total
+    total = jax.nn.logsumexp(scores, axis=1, keepdims=True)
+    shares = scores - total
     bounded = jnp.maximum(shares, -30)
     columns = [
         bounded[:, :-1],

@@ -5,6 +5,7 @@ few facts starts out like others of its kind.
 """
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from lqac_jax.models import interface
 from lqac_jax.models.propagation import embeddings, fitting, scorer
 
 _CODE_SIZE = 64
-_EPOCHS_BETWEEN_CHECKS = 3
+_NUM_CHECKS = 4
 # The type map is shared by every entity, and so is updated far more often than any row.
 _TYPE_MAP_RATE = 0.1
 
@@ -40,13 +41,18 @@ def build(config: models.Propagation, data: datasets.Dataset) -> interface.Objec
         entities = _with_types(params, params["entities"], mesh.pad_rows(codes, size, fill=0))
         return scorer.init(config, kb) | {"entities": entities, "relations": params["relations"]}
 
-    every = _EPOCHS_BETWEEN_CHECKS * len(kb.facts) // config.batch_size
+    num_steps = _num_steps(config, len(kb.entailed_facts))
+    rate = optax.linear_schedule(config.learning_rate, 0, num_steps)
+    every = math.ceil(num_steps / _NUM_CHECKS)
     return interface.Objective(
         init=init,
-        draw=functools.partial(_draw, config, kb.facts, _fact_weights(kb), _odds(kb), codes),
+        draw=functools.partial(
+            _draw, config, kb.entailed_facts, _fact_weights(kb), _odds(kb), codes
+        ),
         loss=functools.partial(loss, config),
-        optimizer=optax.adagrad(config.learning_rate, initial_accumulator_value=0, eps=1e-10),
-        checks=interface.Checks(min(max(every, 50), 5_000), 2_000, ["1p"], ["instance"]),
+        optimizer=optax.adagrad(rate, initial_accumulator_value=0, eps=1e-10),
+        checks=interface.Checks(min(max(every, 50), 5_000), 1_000, ["1p"], ["instance"]),
+        num_steps=num_steps,
         publish=publish,
         finish=functools.partial(fitting.finish, config, data),
     )
@@ -69,6 +75,12 @@ def loss(config: models.Propagation, params: interface.Params, batch: interface.
     penalty += embeddings.cubed_moduli(relations)
     terms = jax.nn.softplus(rivals - positive) + config.regularization * penalty
     return (batch.weights["ends"] * terms).sum()
+
+
+def _num_steps(config: models.Propagation, num_facts: int) -> int:
+    """By default the epochs fall with the root of the number of facts, within bounds."""
+    epochs = config.epochs or min(max(10_000 / num_facts**0.5, 10), 40)
+    return max(math.ceil(epochs * num_facts / config.batch_size), 1 if config.epochs else 50)
 
 
 def _with_types(
@@ -110,13 +122,15 @@ def _order(num_facts: int, seed: int, epoch: int) -> np.ndarray:
 
 def _odds(kb: knowledge.KnowledgeBase) -> np.ndarray:
     """The chance that one negative is each entity: half by degree, half uniform."""
-    degrees = np.bincount(kb.facts[:, ::2].ravel(), minlength=kb.num_entities)
+    degrees = np.bincount(kb.entailed_facts[:, ::2].ravel(), minlength=kb.num_entities)
     return ((degrees / degrees.sum() + 1 / len(degrees)) / 2).astype(np.float32)
 
 
 def _fact_weights(kb: knowledge.KnowledgeBase) -> np.ndarray:
     """(facts, 2 directions): an edge counts for less the more siblings it has."""
-    groups = kb.edges.find(kb.facts[:, ::2], 2 * kb.facts[:, 1:2] + np.array([[0, 1]]))
+    groups = kb.edges.find(
+        kb.entailed_facts[:, ::2], 2 * kb.entailed_facts[:, 1:2] + np.array([[0, 1]])
+    )
     weights = kb.edges.sizes[groups] ** -0.5
     return (weights / weights.mean()).astype(np.float32)
 

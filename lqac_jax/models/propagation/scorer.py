@@ -4,22 +4,25 @@ A hop treats every edge as an independent chance to reach its target: certain fo
 and at the predicted rate for a missing one. No compiled function depends on the query's shape.
 """
 
+import concurrent.futures
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import sparse
 
 from lqac_jax import kernels, knowledge, mesh, models, queries, traversal
 from lqac_jax.kernels import tiling
 from lqac_jax.models import interface
-from lqac_jax.models.propagation import calibration, links, rules, type_votes
+from lqac_jax.models.propagation import calibration, constraints, links, rules, type_votes
 
 # A predicted edge stays below this, so that it never ties with a known one.
-_MOST_LIKELY = 0.9
+_MOST_LIKELY = 0.98
 
 
 def init(config: models.Propagation, kb: knowledge.KnowledgeBase) -> interface.Params:
@@ -36,34 +39,46 @@ def init(config: models.Propagation, kb: knowledge.KnowledgeBase) -> interface.P
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scorer:
-    """Instance scores are calibrated probabilities."""
+    """Instance scores are calibrated probabilities. `withheld` is that of `links.chances`."""
 
     config: models.Propagation
     params: interface.Params
     kb: knowledge.KnowledgeBase
     devices: jax.sharding.Mesh
+    withheld: float = 0.0
 
     def instances(self, batch: queries.Queries) -> np.ndarray:
         shape = calibration.shape_features(batch.shape)
 
         def score(piece: queries.Queries) -> jax.Array:
             is_known = traversal.answers(self.kb, piece).toarray()
-            weights, degrees = self.params["calibration"], self.degrees(piece)
+            weights, degrees = self.params["calibration"], self._fold(piece).degrees
             return calibration.log_probabilities(weights, degrees, is_known, shape)
 
-        return _in_pieces(score, batch)
+        return self._in_pieces(score, batch)
 
     def concepts(self, batch: queries.Queries) -> np.ndarray:
-        """The chance that some answer is a known member."""
-        rates = _in_pieces(lambda piece: _rates(self.degrees(piece)), batch)
-        return _log_chances((self.kb.entailed_members @ rates.T).T)
+        """The chance that some answer is a known member, or would be one by a range."""
+
+        def score(piece: queries.Queries) -> np.ndarray:
+            found = self._fold(piece)
+            rates = np.asarray(_rates(found.degrees))
+            by_concept = (self.kb.entailed_members @ rates.T).T
+            if found.types is not None:
+                rows, concepts = found.types.nonzero()
+                by_concept[rows, concepts] = rates.sum(axis=1)[rows]
+            return _log_chances(by_concept)
+
+        return self._in_pieces(score, batch)
 
     def types(self, batch: queries.Queries) -> np.ndarray:
-        return _log_chances(self.type_predictor.by_entity(batch.anchors[:, 0]))
+        rates = self.type_predictor.by_entity(batch.anchors[:, 0])
+        rates[*self.constraints.barred_types(batch.anchors[:, 0]).nonzero()] = 0
+        return _log_chances(rates)
 
-    def degrees(self, batch: queries.Queries) -> jax.Array:
+    def degrees(self, batch: queries.Queries) -> np.ndarray:
         """(batch, entities): each query's fuzzy set, before calibration."""
-        return jnp.asarray(queries.fold(batch.shape, _Propagate(self, batch)).degrees)
+        return self._in_pieces(lambda piece: self._fold(piece).degrees, batch)
 
     @functools.cached_property
     def link_predictor(self) -> links.Predictor:
@@ -73,17 +88,29 @@ class Scorer:
     def type_predictor(self) -> type_votes.Predictor:
         return type_votes.Predictor(np.asarray(self.params["types"]), self.kb)
 
+    @functools.cached_property
+    def constraints(self) -> constraints.Constraints:
+        return constraints.Constraints(self.kb)
 
-def _in_pieces(score: Callable[[queries.Queries], jax.Array], batch: queries.Queries) -> np.ndarray:
-    """Scores a few queries at a time, so that their sets stay in the cache."""
-    size = tiling.tiles().pairs
-    pieces = [score(batch[start : start + size]) for start in range(0, len(batch), size)]
-    return np.concatenate(pieces)
+    def _fold(self, batch: queries.Queries) -> "_Set":
+        return queries.fold(batch.shape, _Propagate(self, batch))
+
+    def _in_pieces(
+        self, score: Callable[[queries.Queries], interface.Scores], batch: queries.Queries
+    ) -> np.ndarray:
+        """Scores a few queries at a time, so that their sets stay in the cache."""
+        size = tiling.tiles().pairs
+        pieces = [batch[start : start + size] for start in range(0, len(batch), size)]
+        # One piece's look-ups overlap another's products. Several devices must be called in order.
+        with concurrent.futures.ThreadPoolExecutor(2 if self.devices.size == 1 else 1) as pool:
+            return np.concatenate(list(pool.map(score, pieces)))
 
 
 class _Set(NamedTuple):
     degrees: jax.Array | np.ndarray
     named: np.ndarray | None = None  # Its members, where it is just the entities named.
+    concepts: np.ndarray | None = None  # For each query, the concept that it is.
+    types: sparse.csr_array | None = None  # (batch, concepts): what ranges make of any member.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,28 +125,42 @@ class _Propagate:
         return _Set(degrees, named)
 
     def concept(self, slot: int) -> _Set:
-        return _Set(_chances(self.scorer.type_predictor.by_concept(self.batch.concepts[:, slot])))
+        concepts = self.batch.concepts[:, slot]
+        rates = self.scorer.type_predictor.by_concept(concepts)
+        rates[*self.scorer.constraints.barred_members(concepts).nonzero()] = 0
+        return _Set(_chances(rates), concepts=concepts)
 
     def hop(self, slot: int, source: _Set) -> _Set:
-        relations, edges = self.batch.relations[:, slot], self.scorer.kb.edges
-        rates = np.zeros(source.degrees.shape, np.float32)
-        if source.named is not None and source.named.shape[1] == 1:
-            members, strengths = source.named, np.ones(source.named.shape, np.float32)
-            rates[*edges.follow(edges.find(members[:, 0], relations))] = np.inf
+        relations, kb = self.batch.relations[:, slot], self.scorer.kb
+        is_anchor = source.named is not None and source.named.shape[1] == 1
+        degrees, anchors = np.asarray(source.degrees), source.named if is_anchor else None
+        # An edge is at least as likely as any that implies it.
+        rounds = self.scorer.constraints.implying(relations)
+        rates = functools.reduce(
+            np.maximum, (self._predicted(degrees, anchors, *own) for own in rounds)
+        )
+        if anchors is not None:
+            rates[*kb.edges.follow(kb.edges.find(anchors[:, 0], relations))] = np.inf
         else:
-            degrees = np.asarray(source.degrees)
-            members = self._leading_members(degrees, relations)
-            strengths = np.take_along_axis(degrees, members, axis=1)
             for row, own, relation in zip(
                 rates, np.asarray(_rates(degrees)), relations, strict=True
             ):
-                sources, targets = edges.of_relation(relation)
+                sources, targets = kb.edges.of_relation(relation)
                 np.add.at(row, targets, own[sources])
-        self._add_predicted(rates, members, strengths, relations)
-        return _Set(_chances(rates))
+        return _Set(_chances(rates), types=kb.target_types[relations] if kb.ontology else None)
 
     def intersection(self, operands: Sequence[_Set]) -> _Set:
-        return _Set(functools.reduce(_both, (operand.degrees for operand in operands)))
+        ranges = [operand.types for operand in operands if operand.types is not None]
+        types = functools.reduce(operator.add, ranges) if ranges else None
+
+        def needed(operand: _Set) -> jax.Array | np.ndarray:
+            """A concept that another operand's range implies is no further condition."""
+            if types is None or operand.concepts is None:
+                return operand.degrees
+            is_implied = types[np.arange(len(self.batch)), operand.concepts]
+            return np.where(is_implied[:, None], np.float32(1), operand.degrees)
+
+        return _Set(functools.reduce(_both, map(needed, operands)), types=types)
 
     def union(self, operands: Sequence[_Set]) -> _Set:
         return _Set(functools.reduce(_either, (operand.degrees for operand in operands)))
@@ -137,10 +178,27 @@ class _Propagate:
         promise[:, degrees.shape[1] :] = -1
         return np.asarray(_top(promise, min(self.scorer.config.members, degrees.shape[1])))
 
-    def _add_predicted(
-        self, rates: np.ndarray, members: np.ndarray, strengths: np.ndarray, relations: np.ndarray
-    ) -> None:
-        """Adds the members' missing edges. A pair that several queries need is predicted once."""
+    def _predicted(
+        self,
+        degrees: np.ndarray,
+        anchors: np.ndarray | None,
+        relations: np.ndarray,
+        wanted: np.ndarray,
+    ) -> np.ndarray:
+        """(batch, entities): the rates of the missing edges from the sets in the `wanted` rows."""
+        members = self._leading_members(degrees, relations) if anchors is None else anchors
+        strengths = np.take_along_axis(degrees, members, axis=1) * wanted[:, None]
+        if not self.scorer.kb.disjoint.nnz:
+            return self._missing_edges(members, strengths, relations)
+        barred = self.scorer.constraints.barred_targets
+        strengths *= ~np.take_along_axis(barred(relations ^ 1).toarray(), members, axis=1)
+        return self._missing_edges(members, strengths, relations) * ~barred(relations).toarray()
+
+    def _missing_edges(
+        self, members: np.ndarray, strengths: np.ndarray, relations: np.ndarray
+    ) -> np.ndarray:
+        """A pair that several queries need is predicted once."""
+        rates = np.zeros((len(members), self.scorer.kb.num_entities), np.float32)
         rows, columns = np.nonzero(strengths > 1e-3 * strengths.max(axis=1, keepdims=True))
         asked = np.stack([members[rows, columns], relations[rows]])
         (sources, directed), places = np.unique(asked, axis=1, return_inverse=True)
@@ -151,13 +209,16 @@ class _Propagate:
             own = mesh.pad_rows(
                 weights[start : start + chunk.num_pairs], len(chunk.shortlist), fill=0
             )
-            expected = links.rates(self.scorer.params["links"], chunk.features)
-            rates += np.asarray(_spread(own, expected, chunk.rest))[:, : rates.shape[1]]
-            chances = -_MOST_LIKELY * np.expm1(-np.asarray(expected)[:, :-1] / _MOST_LIKELY)
+            logits = links.logits(self.scorer.params["links"], chunk.features)
+            chances, unlisted = jax.device_get(
+                _spread(own, logits, chunk.rest, self.scorer.withheld)
+            )
+            rates += unlisted[:, : rates.shape[1]]
             pairs, askers = own.nonzero()
             reached = -np.log1p(-own[pairs, askers][:, None] * chances[pairs])
             np.add.at(rates, (askers[:, None], chunk.shortlist[pairs]), reached)
             start += chunk.num_pairs
+        return rates
 
 
 _both, _either = map(jax.jit, kernels.PRODUCT)
@@ -186,6 +247,9 @@ def _top(scores: jax.Array, count: int) -> jax.Array:
 
 
 @jax.jit
-def _spread(weights: jax.Array, expected: jax.Array, shares: jax.Array) -> jax.Array:
-    """(queries, padded entities): the rates of the entities that are on no shortlist."""
-    return (weights * expected[:, -1:]).T @ shares
+def _spread(
+    weights: jax.Array, logits: jax.Array, rest: jax.Array, withheld: float
+) -> tuple[jax.Array, jax.Array]:
+    """The shortlists' chances, and each query's rates for the entities that are on no shortlist."""
+    unlisted = (weights * jnp.exp(logits[:, -1:])).T @ rest
+    return _MOST_LIKELY * links.chances(logits[:, :-1], withheld), unlisted
