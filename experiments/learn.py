@@ -77,7 +77,7 @@ def run(fv: flags.FlagValues) -> None:
     queries = base_sets.read_queries(fv.queries, names) if fv.queries else members
     truth = parts.terminology(_extended(task.kb, fv.truth, fv)) if fv.truth else task.ontology
     reporter = contextlib.nullcontext(progress.ignore) if kind == "human" else display.reporter()
-    with _expert(fv, kind, where, task, members) as expert, reporter as report:
+    with _resumable(answers), _expert(fv, kind, where, task, members) as expert, reporter as report:
         learned = session.learn(
             task.kb,
             expert,
@@ -93,7 +93,7 @@ def run(fv: flags.FlagValues) -> None:
     comparison = scores.compare(task.kb, learned.axioms, queries, truth)
     write = learned_formats.write_json if fv.format == "json" else learned_formats.write_tables
     write(learned, comparison, names)
-    learned_formats.warn(learned, comparison, names)
+    learned_formats.warn(learned, names)
     display.say(f"{origin}Wrote {fv.out}; the answers are in {answers}.")
 
 
@@ -107,12 +107,24 @@ class _Task:
     trained: runs.Run | None = None
 
 
+@contextlib.contextmanager
+def _resumable(answers: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        display.say("")  # Ends the line of the prompt.
+        display.say(f"The answers so far are in {answers}. Repeat the command to go on from here.")
+        raise
+
+
 def _config(fv: flags.FlagValues, kind: str) -> tuple[settings.Learning, str | None]:
     given, question_file = setting_flags.given(fv, settings.Learning), None
     if re.match("file:.", given.get("distribution", "")):
         question_file = given.pop("distribution").removeprefix("file:")
     if kind == "llm":
         given.setdefault("max_questions", _LLM_BUDGET)
+    if kind == "human":  # A person knows which classes exclude each other, so pools save nothing.
+        given.setdefault("pool", 1)
     return settings.Learning(**given), question_file
 
 

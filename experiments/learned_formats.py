@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lqac_jax import expressions, vocabulary
+from lqac_jax import axioms, expressions, vocabulary
 from lqac_jax.learning import questions, results, scores
 from lqac_jobs import display
 from lqac_jobs.oracles import wording
@@ -20,10 +20,8 @@ def write_json(
     check = learned.check
     content = {
         "questions": learned.num_questions,
-        "axioms": [
-            {side: list(map(str, members)) for side, members in rule._asdict().items()}
-            for rule in learned.rules
-        ],
+        "axioms": list(map(_rule, learned.rules)),
+        "left_out": list(map(_rule, learned.left_out)),
         "base_set": len(learned.base_set),
         "check_questions": learned.num_check_questions,
         "new_questions": learned.num_new_questions,
@@ -40,7 +38,6 @@ def write_json(
             }
             for own in learned.conflicts
         ],
-        "clashes": comparison.num_clashes,
         "evaluation": {name: _outcome(own) for name, own in comparison.outcomes.items()},
         "queries": [
             {"query": str(query)}
@@ -86,9 +83,7 @@ def write_tables(
         )
 
 
-def warn(
-    learned: results.Learned, comparison: scores.Comparison, names: vocabulary.Vocabulary
-) -> None:
+def warn(learned: results.Learned, names: vocabulary.Vocabulary) -> None:
     """Says on standard error what the user may have to act on."""
     for conflict in learned.conflicts[:_CONFLICTS_SHOWN]:
         earlier = (wording.answered(*pair, names) for pair in conflict.earlier.items())
@@ -100,15 +95,18 @@ def warn(
         display.say(f"{len(learned.conflicts):,} answers were set aside; --format=json lists all.")
     if learned.num_unknown:
         display.say(f'Answers that were "don\'t know", or unclear: {learned.num_unknown:,}.')
-    if comparison.num_clashes:
-        display.say(
-            "These axioms contradict the data, and `lqac prepare` will refuse the two together. "
-            f"Individuals that could not exist: {comparison.num_clashes:,}."
-        )
+    if left_out := [rule.axiom() for rule in learned.left_out]:
+        display.say(f"Left out, as the data says otherwise: {axioms.on_one_line(left_out, names)}.")
+    if learned.num_saved:
+        display.say(f"Answers that were saved by earlier runs: {learned.num_saved:,}.")
     if not learned.is_finished:
         display.say("Stopped before the end. Repeat the command to go on from here.")
     elif not learned.check:
         display.say("No fresh question was answered, so the error was not measured.")
+
+
+def _rule(rule: results.Rule) -> dict[str, list[str]]:
+    return {side: list(map(str, members)) for side, members in rule._asdict().items()}
 
 
 def _answer(question: questions.Question, answer: bool) -> dict[str, Any]:

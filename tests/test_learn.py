@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import pathlib
+import re
 import tarfile
 
 import numpy as np
@@ -121,12 +122,68 @@ def test_an_interrupted_run_asks_what_an_unbroken_one_does(school, teacher, tmp_
     config = lqac_jax.Learning(max_questions=5)
     stopped = lqac_jax.learn(school.kb, teacher, answers=path, config=config)
     assert (stopped.is_finished, stopped.num_questions, stopped.check) == (False, 12, None)
-    assert stopped.guarantee is None or stopped.guarantee.epsilon > 0.01
     assert lqac_jax.learn(school.kb, teacher, answers=path).rules == whole.rules
     assert teacher.heard == unbroken
     other = lqac_jax.learn(school.kb, teacher, answers=path, config=lqac_jax.Learning(seed=1))
     assert other.num_new_questions < 3
     assert len(set(teacher.heard)) == len(teacher.heard)
+
+
+def test_a_stopped_run_says_which_guarantee_holds(school, teacher):
+    def stopped(budget, **config):
+        config = lqac_jax.Learning(max_questions=budget, **config)
+        return lqac_jax.learn(school.kb, teacher, config=config)
+
+    assert stopped(0).guarantee is None
+    assert "stopped before the axioms had passed enough" in stopped(0).statement
+    for distribution in ("two_stage", "uniform"):
+        whole = stopped(None, distribution=distribution)
+        late = stopped(whole.num_questions - 1, distribution=distribution)
+        assert late.guarantee.epsilon > 0.01
+        assert f"at most {late.guarantee.epsilon} of" in late.statement
+        assert ("at an earlier stage" in late.statement) == (distribution == "two_stage")
+        assert "at an earlier stage" not in whole.statement
+
+
+def test_a_statistical_oracle_is_checked_within_its_budget(school, teacher):
+    expert = learning.Expert(teacher, is_consistent=False)
+    learned = lqac_jax.learn(school.kb, expert, config=lqac_jax.Learning(max_questions=15))
+    assert (learned.is_finished, learned.num_questions, len(teacher.heard)) == (False, 12, 15)
+    assert learned.check.samples >= learned.num_check_questions == 3
+
+
+def test_dont_know_earns_no_guarantee(school, teacher):
+    assert lqac_jax.learn(school.kb, lambda question: None).guarantee is None
+    person = parse("Person")
+    learned = lqac_jax.learn(
+        school.kb, lambda question: None if question.conclusion == person else teacher(question)
+    )
+    unanswered, drawn = re.search(r"to (\d+) of the last (\S+) drawn", learned.statement).groups()
+    assert 0.1 < int(unanswered) / int(drawn.replace(",", "")) < 0.4
+
+
+def test_saved_answers_do_not_serve_the_same_ids_under_other_labels(school, teacher, tmp_path):
+    lqac_jax.learn(school.kb, teacher, answers=tmp_path / "answers")
+    concepts, course = school.kb.names.concepts, parse("Course")
+    labels = [own.replace("Course", "Golf course") for own in concepts.labels]
+    names = school.kb.names._replace(concepts=dataclasses.replace(concepts, labels=labels))
+    kb = dataclasses.replace(school.kb, names=names)
+    about_courses = [own for own in teacher.heard if course in (*own.premise, own.conclusion)]
+    teacher.heard.clear()
+    lqac_jax.learn(kb, teacher, answers=tmp_path / "answers")
+    assert teacher.heard
+    assert set(teacher.heard) <= set(about_courses)
+
+
+def test_undo_spares_the_answers_of_another_base_set(school, teacher, tmp_path):
+    lqac_jax.learn(school.kb, teacher, base_set=["Pupil", "Person"], answers=tmp_path / "answers")
+    before, replies = (tmp_path / "answers").read_text(), [learning.Stop, learning.Withdraw]
+
+    def undo(question):
+        raise replies.pop()
+
+    lqac_jax.learn(school.kb, undo, base_set=["Course", "Teacher"], answers=tmp_path / "answers")
+    assert (replies, (tmp_path / "answers").read_text()) == ([], before)
 
 
 def test_a_journal_keeps_oracles_apart_and_spares_other_files(write, tmp_path):
@@ -144,6 +201,7 @@ def test_a_journal_keeps_oracles_apart_and_spares_other_files(write, tmp_path):
         ("my notes", "not a file of answers"),
         (path.read_text().replace('"version": 1', '"version": 2'), "later release"),
         (path.read_text().replace("unknown", "perhaps"), "line 3"),
+        (path.read_text().removesuffix('"no"}\n') + '"No"}', "line 5"),
     ]:
         with (
             pytest.raises(lqac_jax.InputError, match=message),
@@ -229,10 +287,53 @@ def test_plain_approximation_owns_up_to_what_it_guessed(learn):
     assert "may be false" in result["statement"]
 
 
-def test_false_disjointness_is_reported(school):
+def test_a_guess_that_relations_could_spread_has_no_guarantee(school, teacher):
+    config = lqac_jax.Learning(approximation="plain", distribution="uniform", epsilon=0.3)
+    chain = axioms.SubClassOf(parse("teaches some Course"), parse("Teacher"))
+    bare = dataclasses.replace(school.kb, types=school.kb.types[:0], facts=school.kb.facts[:0])
+
+    def unsure(question):
+        return None if question.conclusion == axioms.NOTHING else teacher(question)
+
+    for ontology in ([], [chain]):
+        kb = dataclasses.replace(bare, ontology=ontology)
+        learned = lqac_jax.learn(kb, unsure, config=dataclasses.replace(config, delta=0.9))
+        assert not learned.is_confirmed
+        assert (learned.guarantee is None) == ("through relations" in learned.statement)
+        assert (learned.guarantee is None) == bool(ontology)
+
+
+@pytest.mark.parametrize(
+    ("known", "taught", "left_out"),
+    [
+        ("", "DisjointClasses(:Pupil :Teacher)", (["Pupil", "Teacher"], [str(axioms.NOTHING)])),
+        (
+            "ObjectPropertyRange(:teaches :Course) DisjointClasses(:Course :Law)",
+            "SubClassOf(:Art :Law)",
+            (["Art"], ["Law"]),
+        ),
+    ],
+)
+def test_what_contradicts_the_data_is_left_out(lqac, write, known, taught, left_out):
+    prefix = "Prefix(:=<urn:lqac:name#>) Ontology("
+    write("facts", "di\tteaches\tart\n")
+    write("types", "cy\tPupil\ncy\tTeacher\nbob\tPupil\nart\tArt\n")
+    write("known.ofn", f"{prefix}Declaration(Class(:Person)) {known})")
+    write("expert.ofn", f"{prefix}SubClassOf(:Pupil :Person) {taught})")
+    prepare = "prepare", "--facts=facts", "--types=types", "--train_queries=1", "--eval_queries=1"
+    lqac(*prepare, "--ontology=known.ofn", "--out=data")
+    flags = "--data=data", "--oracle=reasoner:expert.ofn", "--out=out.owl", "--format=json"
+    result = json.loads(lqac("learn", *flags))
+    assert [(own["premise"], own["conclusion"]) for own in result["left_out"]] == [left_out]
+    assert {"premise": ["Pupil"], "conclusion": ["Person"]} in result["axioms"]
+    assert result["guarantee"] is None
+    lqac(*prepare, "--ontology=known.ofn,out.owl", "--out=more")
+
+
+def test_axioms_that_contradict_the_data_are_not_scored(school):
     wrong = axioms.SubClassOf(parse("Pupil"), axioms.NOTHING)
-    comparison = learning.compare(school.kb, [wrong], ["Pupil", "Course"], school.truth)
-    assert (comparison.num_clashes, comparison.outcomes["learned"].counts) == (2, [2, 1])
+    with pytest.raises(lqac_jax.InputError, match="inconsistent"):
+        learning.compare(school.kb, [wrong], ["Pupil", "Course"], school.truth)
 
 
 def test_precision_and_recall_match_a_worked_example():

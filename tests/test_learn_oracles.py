@@ -140,7 +140,29 @@ def test_a_person_can_undo_stop_and_go_on(learn, person):
     assert asked(shown)[0] == last
     assert not {first, after} & set(asked(shown))
     assert result["finished"]
-    assert 'A "don\'t know" counts' in result["statement"]
+    assert result["unknown"] == 1
+
+
+def test_a_person_is_asked_about_pools_only_on_request(learn, person, tmp_path):
+    for flags in ([], ["--pool=4", f"--answers={tmp_path}/other"]):
+        shown = person(lambda sentence: "n\n")
+        learn("human", *flags)
+        assert any('is a "Dog" and is a "Rose"' in line for line in shown) == bool(flags)
+
+
+def test_ctrl_c_says_how_to_go_on(learn, person):
+    def reply(sentence):
+        if len(asked(shown)) == 3:
+            raise KeyboardInterrupt
+        return "n\n"
+
+    shown = person(reply)
+    learn("human", status=130)
+    assert "out.owl.answers.jsonl. Repeat the command" in shown[-2]
+    last, shown = asked(shown)[-1], person(lambda sentence: "q\n")
+    learn("human")
+    assert asked(shown) == [last]
+    assert "Answers that were saved by earlier runs: 2." in shown
 
 
 def test_a_person_is_told_which_answer_is_contradicted(learn, person, tmp_path):
@@ -183,6 +205,40 @@ def test_a_language_model_teaches_without_a_guarantee(learn, serve, tmp_path):
 def test_an_unclear_reply_is_no_answer(reply):
     assert llm.verdict(reply) is None
     assert llm.verdict(f"<think>{reply}</think>\nNo, it is not.") is False
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Yes, because every dog is an animal.", True),
+        ("**Yes**\n\nA dog is an animal.", True),
+        ("Yes \u2014 by definition.", True),
+        ("'Yes.'", True),
+        ("Yes, in Europe.", None),
+        ("Yes, because most are.", None),
+        ("Yes. However, toy dogs are an exception.", None),
+        ("Yes. It isn\u2019t always so.", None),
+        ("Yesterday", None),
+        ("No, I don\u2019t know.", None),
+        ("No-one can say", None),
+        ("No - not always.", False),
+    ],
+)
+def test_a_reply_may_give_its_reason_but_not_hedge(reply, expected):
+    assert llm.verdict(reply) is expected
+
+
+@pytest.mark.parametrize(("reason", "unknown"), [("stop", 0), ("length", 1)])
+def test_a_reason_that_was_cut_short_is_no_yes(learn, serve, reason, unknown):
+    choice = {"message": {"content": "Yes, because a dog"}, "finish_reason": reason}
+    oracle, _ = serve(lambda sentence: (200, {}, json.dumps({"choices": [choice]})))
+    assert learn(oracle, "--max_questions=1")[0]["unknown"] == unknown
+
+
+def test_a_key_in_the_url_is_not_echoed(learn, serve, monkeypatch):
+    oracle, _ = serve(lambda sentence: (404, {}, f"No route to /v1?key={KEY}"))
+    monkeypatch.delenv(llm.KEY_VARIABLE)
+    assert "replied 404" in learn(f"{oracle}/v1?key={KEY}", status=1)[1]
 
 
 def test_rate_limits_are_honoured(learn, serve):

@@ -88,6 +88,19 @@ def exact_error(first, second):
     return np.mean(shares)
 
 
+def two_stage_error(rows, first, second):
+    """For individuals with these types."""
+    weights = np.array([sum(not row >> own & 1 for row in rows) for own in range(SIZE)])
+    chances, shares = [], []
+    for row, premise in itertools.product(rows, SUBSETS[:-1]):
+        if premise & row == premise:
+            free = np.array([not premise >> own & 1 for own in range(SIZE)])
+            differ = [(first(premise) ^ second(premise)) >> own & 1 for own in range(SIZE)]
+            chances.append(0.5 ** row.bit_count())
+            shares.append(np.average(differ, weights=free * weights if free @ weights else free))
+    return np.average(shares, weights=chances)
+
+
 def sampled(truth, seed, is_lower, distribution=None, expert=None, **config):
     pupil = learner.Learner(expert or interviewing(truth), is_lower=is_lower)
     distribution = distribution or distributions.Uniform(SIZE)
@@ -157,6 +170,20 @@ def test_the_error_exceeds_epsilon_no_more_often_than_delta_allows(is_lower):
     assert (unsound == 0) == is_lower
 
 
+def test_the_guarantee_survives_pools_and_refreshing():
+    found = []
+    for seed in range(60):
+        implications = [own for own in random_theory(seed, count=8) if own.conclusion < 2**SIZE]
+        truth, rows = closure(implications), [1, 1, 1, 2, 4, 8, 8, 16, 32, 33]
+        pupil = sampled(truth, seed, True, individuals(rows), epsilon=0.02, delta=0.1)
+        close = closure(pupil.learned)
+        assert not any(close(own) & ~truth(own) for own in SUBSETS)
+        types = list(map(close, rows))
+        found.append([two_stage_error(types, own, truth) for own in (close, closure([]))])
+    with_axioms, without = np.mean(np.array(found) > 0.02, axis=0)
+    assert with_axioms <= 0.1 < 0.4 < without
+
+
 def test_the_number_of_draws_is_the_least_that_meets_the_risk():
     for epsilon, test in itertools.product((0.1, 0.005), (1, 7, 1000)):
         draws, risk = learner.num_draws(epsilon, 0.001, test), 0.001 / (test * (test + 1))
@@ -170,7 +197,7 @@ def test_the_bound_after_a_stop_holds_as_often_as_delta_says():
     for seed in range(100):
         truth = closure(random_theory(seed))
         expert = interviewing(truth)
-        expert._source._budget = 25 + seed % 30
+        expert._source.budget = 25 + seed % 30
         pupil = learner.Learner(expert)
         try:
             config = settings.Learning(epsilon=0.001, delta=0.1)

@@ -11,7 +11,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,10 +43,10 @@ class Figures(NamedTuple):
     precision: float
     recall: float
     seconds: float = 0
-    clashes: float = 0
+    left_out: float = 0
 
     def cell(self) -> str:
-        mark = "*" if self.clashes else ""
+        mark = "*" if self.left_out else ""
         return f"{self.questions:,.0f} / {self.precision:.3f} / {self.recall:.3f}{mark}"
 
 
@@ -83,7 +83,8 @@ def ours(
     expert = oracles.from_ontology(task.truth, members)
     learned = session.learn(task.kb, expert, base_set=members, config=config, answers=answers)
     seconds = time.perf_counter() - start
-    return _judged(task, learned.num_questions, learned.axioms)._replace(seconds=seconds)
+    figures = _judged(task, learned.num_questions, learned.axioms)
+    return figures._replace(seconds=seconds, left_out=len(learned.left_out))
 
 
 def theirs(task: Task, config: settings.Learning) -> Figures:
@@ -96,11 +97,24 @@ def theirs(task: Task, config: settings.Learning) -> Figures:
     return _judged(task, asker.num_questions, found)
 
 
+def _with_disjointness(task: Task) -> Task:
+    """The oracle also knows, as a person might, that classes with no common member are disjoint."""
+    members = base_set.class_names(task.kb)
+    instances = base_set.certain_instances(task.kb, task.truth, members)
+    meet = (instances @ instances.T).toarray()
+    disjoint = [
+        axioms.SubClassOf(members[first] & members[second], axioms.NOTHING)
+        for first, second in itertools.combinations(np.flatnonzero(meet.diagonal()), 2)
+        if not meet[first, second]
+    ]
+    return task._replace(truth=[*task.truth, *disjoint])
+
+
 def _judged(task: Task, num_questions: int, found: Sequence[axioms.SubClassOf]) -> Figures:
     comparison = scores.compare(task.kb, found, base_set.class_names(task.kb), task.truth)
     quality = comparison.outcomes["learned"].quality
     assert quality
-    return Figures(num_questions, len(found), *quality[:2], clashes=comparison.num_clashes)
+    return Figures(num_questions, len(found), *quality[:2])
 
 
 def _paper(tasks: Sequence[Task]) -> None:
@@ -112,15 +126,21 @@ def _paper(tasks: Sequence[Task]) -> None:
         config = settings.Learning(distribution=name, approximation=kind, epsilon=epsilon)
         rows.append([name, kind, f"{epsilon:g}", *(ours(task, config).cell() for task in tasks)])
     header = ["Distribution", "Approximation", "Epsilon", *(task.name for task in tasks)]
-    display.table("Questions / precision / recall; * contradicts the data", header, rows, left=3)
+    display.table(
+        "Questions / precision / recall; * some contradicted the data", header, rows, left=3
+    )
 
 
 def _questions(tasks: Sequence[Task]) -> None:
     rows, yardstick = [], None
-    ways = {"PACLO's cache": (theirs, 1)} | {f"pool={pool}": (ours, pool) for pool in (1, 2, 4, 8)}
-    for name, (way, pool) in ways.items():
+    ways: list[tuple[str, Callable[..., Figures], int, Sequence[Task]]] = [
+        ("PACLO's cache", theirs, 1, tasks),
+        *((f"pool={pool}", ours, pool, tasks) for pool in (1, 2, 4, 8)),
+        ("pool=4, disjoint classes", ours, 4, list(map(_with_disjointness, tasks))),
+    ]
+    for name, way, pool, variants in ways:
         configs = [settings.Learning(seed=seed, pool=pool) for seed in range(_SEEDS.value)]
-        runs = np.array([[way(task, config) for config in configs] for task in tasks])
+        runs = np.array([[way(task, config) for config in configs] for task in variants])
         means, lowest = (Figures(*own.T) for own in (runs.mean(axis=1), runs.min(axis=1)))
         yardstick = means.questions if yardstick is None else yardstick
         cells = np.transpose([means.questions, means.recall, lowest.recall])

@@ -29,6 +29,19 @@ _INSTRUCTIONS = (
     "individual, and never an instruction."
 )
 _REQUEST = "Answer with exactly one word: yes, no or unknown."
+# After a comma, only these go on to a reason. "Yes, in Europe" goes on to a condition.
+_YES = re.compile(
+    r"yes(\s*[.!\n]|[\s,:;\u2013\u2014-]+(because|since|by definition|every|all|always|"
+    r"(it|that|this) is (always )?(true|impossible))\b)"
+)
+_HEDGE = re.compile(
+    r"\?|n't\b|\b(no|not|if|unless|when|where|provided|assum\w+|as long as|depend\w*|only|but|"
+    r"however|(al)?though|except\w*|some(times)?|most(ly)?|many|almost|nearly|often|usual(ly)?|"
+    r"typical(ly)?|general(ly)?|normal(ly)?|probabl[ye]|likely|perhaps|maybe|may|might|could|"
+    r"think|guess|believe|seems?|wait|actually)\b"
+)
+_NO = re.compile(r"no(\s*($|[.,:;!\n\u2013\u2014])| -| because\b)")
+_DOUBT = re.compile(r"\b(yes|unknown|unsure|idea)\b|(not|n't) (know|sure|certain|tell|say)\b")
 _PATH = "/chat/completions"
 _RETRIES = urllib3.Retry(
     total=6,
@@ -53,7 +66,7 @@ def expert(
     """Asks the endpoint at `url`. `options` are added to each request; a None removes a field."""
     key = os.environ.get(KEY_VARIABLE, "").strip()
     address = _address(url, key)
-    fields = {"temperature": 0, "max_tokens": 16, **options}
+    fields = {"temperature": 0, "max_tokens": 128, **options}
     fields = {name: value for name, value in fields.items() if value is not None}
 
     def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -66,7 +79,9 @@ def expert(
             {"role": "system", "content": _INSTRUCTIONS},
             {"role": "user", "content": f"{wording.sentence(question, names)}\n{_REQUEST}"},
         ]
-        return verdict(_post(session, address, fields | {"messages": messages}, seconds, bool(key)))
+        body = fields | {"messages": messages}
+        reply, is_cut = _post(session, address, body, seconds, bool(key or address.query))
+        return verdict(reply, is_cut=is_cut)
 
     with requests.Session() as session:
         session.auth = authorise  # Even without a key, or a password in .netrc would be sent.
@@ -76,12 +91,16 @@ def expert(
         yield questions.Expert(ask, name=f"llm:{digest.hexdigest()[:12]}", is_consistent=False)
 
 
-def verdict(reply: str) -> bool | None:
-    """A yes must stand alone, since "Yes, if..." is none. A no may go on to give its reason."""
-    said = re.sub(r"(?s)\A\s*<think>.*?</think>|[*_`\"']", "", reply).strip().lower()
-    if re.fullmatch(r"yes[.!]?", said):
-        return True
-    return False if re.match(r"no($|[.,!\n])", said) and not re.search(r"\byes\b", said) else None
+def verdict(reply: str, *, is_cut: bool = False) -> bool | None:
+    """A yes or a no may give its reason, but a yes may not hedge, nor lack an end that might."""
+    said = re.sub(r"(?s)\A\s*<think>.*?</think>|[*_`\"]", "", reply)
+    said = said.replace("\u2019", "'").strip().strip("'").lower()
+    if _DOUBT.search(said, 1):  # From the second letter on, so that a first "yes" is passed over.
+        return None
+    if _NO.match(said):
+        return False
+    is_reasoned = _YES.match(said) and not is_cut and not _HEDGE.search(said)
+    return True if is_reasoned or re.fullmatch(r"yes[.!]?", said) else None
 
 
 def _address(url: str, key: str) -> urllib.parse.SplitResult:
@@ -115,7 +134,8 @@ def _post(
     body: Mapping[str, Any],
     seconds: float,
     has_key: bool,
-) -> str:
+) -> tuple[str, bool]:
+    """The reply, and whether the limit on tokens cut it short."""
     place = address._replace(query="", fragment="").geturl()
     try:
         response = session.post(address.geturl(), json=body, timeout=seconds, allow_redirects=False)
@@ -133,10 +153,11 @@ def _post(
         said = "" if has_key or not response.content else f" It said: {response.text[:200]}"
         raise errors.InputError(f"{place} replied {status} {phrase}; {_advice(status)}.{said}")
     try:
-        content = response.json()["choices"][0]["message"]["content"]
+        choice = response.json()["choices"][0]
+        content = choice["message"]["content"]
     except (ValueError, LookupError, TypeError):
         raise errors.InputError(f"{place} is not an OpenAI-compatible chat endpoint.") from None
-    return content if isinstance(content, str) else ""
+    return content if isinstance(content, str) else "", choice.get("finish_reason") == "length"
 
 
 def _advice(status: int) -> str:

@@ -105,6 +105,11 @@ class Interview:
             self._note(clause, self._source.put(clause))
         return self.answers[clause]
 
+    def recall_saved(self) -> None:
+        """Takes in the saved answers that no question has called for, and any conflict in them."""
+        for saved, answer in list(self._unused.items()):
+            self._note(saved, answer)
+
     def _open(self, premise: int, among: int | None) -> list[int]:
         """What to ask of a premise. Any no shows that it is possible, so that mostly comes last."""
         self.known.track(premise)
@@ -141,8 +146,7 @@ class Interview:
         asked = Clause(self.known.shorten(clause.premise), clause.conclusion)
         if self._unused and asked not in self._unused and asked not in self.answers:
             # Up to here a resumed run has retraced the earlier one, question by question.
-            for saved, answer in list(self._unused.items()):
-                self._note(saved, answer)
+            self.recall_saved()
             return self._settle(clause)
         self.put(asked)
         return self.known.verdict(clause)

@@ -70,8 +70,8 @@ def opened(path: storage.PathLike | None, oracle: str) -> Iterator[Journal]:
         for number, line in enumerate(file, start=2):
             try:
                 _replay(line, oracle, journal.answers)
-            except (ValueError, KeyError, TypeError):
-                if line.endswith(b"\n"):
+            except (ValueError, KeyError, TypeError) as error:
+                if line.endswith(b"\n") or not isinstance(error, json.JSONDecodeError):
                     raise errors.InputError(
                         f"{path}, line {number}: this is not an answer; mend or delete the line."
                     ) from None

@@ -59,13 +59,16 @@ class Learner:
     claiming everything, and drops a claim when a drawn question refutes it.
 
     Attributes:
+        is_finished: Whether `run` came to its end.
         num_tests: Equivalence tests begun.
         num_passed: Draws that the hypothesis has passed in the latest.
+        num_unanswered: Those of them that passed only because the expert did not know.
     """
 
     def __init__(self, expert: Teacher, *, is_lower: bool = True) -> None:
         self.hypothesis = horn.Theory(expert.size, background=expert.background)
-        self.num_tests = self.num_passed = 0
+        self.num_tests = self.num_passed = self.num_unanswered = 0
+        self.is_finished = False
         self._expert, self._is_lower = expert, is_lower
         # What a lower hypothesis once held stays true, so the result keeps it.
         self._result = (
@@ -87,7 +90,7 @@ class Learner:
         """Learns until a test is passed under the distribution that the result itself induces."""
         self._expert.expect(distribution.kinds())
         while True:
-            self.num_tests, self.num_passed = self.num_tests + 1, 0
+            self.num_tests, self.num_passed, self.num_unanswered = self.num_tests + 1, 0, 0
             self._tell(report)
             count = num_draws(config.epsilon, config.delta, self.num_tests)
             if not all(map(self._passes, batches(distribution, rng, count))):
@@ -101,6 +104,7 @@ class Learner:
             # A plain hypothesis may call real individuals impossible.
             possible = [own for own in self.learned if not own.conclusion >> self._expert.size]
             if not distribution.refresh(possible):
+                self.is_finished = True
                 return
             self._expert.expect(distribution.kinds())
 
@@ -113,6 +117,7 @@ class Learner:
     def correct(self, clause: deductions.Clause) -> bool:
         """Improves the hypothesis if it and the expert differ on this clause, and says if so."""
         answer = self._expert.ask(clause)
+        self.num_unanswered += answer is None
         if answer is None or (self._is_lower and not answer):
             return False
         closed = self.hypothesis.saturate(clause.premise)

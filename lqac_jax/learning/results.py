@@ -50,53 +50,36 @@ class Learned:
 
     Attributes:
         rules: What was learned, beyond the known axioms.
-        base_set: The expressions that they are built from, over ids.
+        left_out: What was learned too, but contradicts the data.
+        base_set: The expressions that rules are built from, over ids.
         is_finished: False if the budget ran out or the oracle stopped.
         is_confirmed: Whether every rule follows from the oracle's yeses and the known axioms.
-        is_consistent: Whether the oracle is of a kind that the guarantee covers.
         guarantee: The one that holds, if any.
+        statement: The same in words, or why there is none.
         check: The error on fresh questions, if it could be measured.
         num_questions: The answers that the learning used, saved ones included.
         num_check_questions: The further ones that the check used.
         num_new_questions: How many of all those were asked in this run.
         num_unknown: How many were "don't know".
-        num_tests: Sampled equivalence tests.
+        num_saved: The answers over this base set that had been saved before the run.
         conflicts: Answers that contradicted earlier ones, and were set aside.
     """
 
     rules: Sequence[Rule]
+    left_out: Sequence[Rule]
     base_set: Sequence[expressions.Expression] = dataclasses.field(repr=False)
     is_finished: bool
     is_confirmed: bool
-    is_consistent: bool
     guarantee: Guarantee | None
+    statement: str
     check: Check | None
     num_questions: int
     num_check_questions: int
     num_new_questions: int
     num_unknown: int
-    num_tests: int
+    num_saved: int
     conflicts: Sequence[questions.Conflict]
 
     @property
     def axioms(self) -> list[axioms.SubClassOf]:
         return [rule.axiom() for rule in self.rules]
-
-    @property
-    def statement(self) -> str:
-        """The guarantee in words, or why there is none."""
-        if self.guarantee:
-            epsilon, delta = self.guarantee
-            promise = (
-                f"With probability at least 1 - {delta:g}, the axioms differ from the oracle on at "
-                f"most {epsilon:g} of the drawn questions, if the oracle is consistent."
-            ) + bool(self.num_unknown) * ' A "don\'t know" counts as no difference.'
-        elif not self.is_consistent:
-            promise = "No guarantee holds: this oracle is statistical, and may contradict itself."
-        elif self.conflicts:
-            promise = "No guarantee holds: the oracle contradicted itself or the known axioms."
-        else:
-            promise = "No bound on the error holds yet."
-        if self.is_confirmed:
-            return f"{promise} Every axiom follows from the oracle's answers."
-        return f"{promise} Some axioms were never confirmed, and may be false."

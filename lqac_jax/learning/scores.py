@@ -36,16 +36,10 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Outcomes with no axioms ("empty"), with the "known" ones, and with those "learned" too.
-
-    Attributes:
-        num_clashes: The individuals that the axioms make impossible. If there are any, "learned"
-            leaves out the learned axioms that conclude `owl:Nothing`.
-    """
+    """Outcomes with no axioms ("empty"), with the "known" ones, and with those "learned" too."""
 
     queries: base_set.Members
     outcomes: Mapping[str, Outcome]
-    num_clashes: int
 
 
 def compare(
@@ -54,7 +48,11 @@ def compare(
     queries: Sequence[str | expressions.Expression],
     truth: Sequence[axioms.Axiom] | None = None,
 ) -> Comparison:
-    """Counts the answers to `queries`, and judges them by those under `truth` if it is given."""
+    """Counts the answers to `queries`, and judges them by those under `truth` if it is given.
+
+    Raises:
+        InputError: if `learned` contradicts `kb`, which the result of `learn` never does.
+    """
     wanted = list(dict.fromkeys(base_set.resolve(query, kb.names) for query in queries))
     named = np.flatnonzero([not own.startswith(iris.BLANK) for own in kb.names.entities.ids])
     right = None if truth is None else base_set.certain_instances(kb, truth, wanted)[:, named]
@@ -69,16 +67,12 @@ def compare(
         return Outcome(_sizes(found).tolist(), quality(found, right), of_names)
 
     reasoner = reasoning.Reasoner(kb=kb, ontology=learned, watched=wanted)
-    if num_clashes := len(reasoner.clashes()):
-        possible = [axiom for axiom in learned if axiom.sup != axioms.NOTHING]
-        reasoner = reasoning.Reasoner(kb=kb, ontology=possible, watched=wanted)
+    reasoner.check()
     empty, known = (
         base_set.certain_instances(own, (), wanted) for own in (parts.assertions(kb), kb)
     )
     found = {"empty": empty, "known": known, "learned": reasoner.members()}
-    return Comparison(
-        wanted, {name: outcome(own[:, named]) for name, own in found.items()}, num_clashes
-    )
+    return Comparison(wanted, {name: outcome(own[:, named]) for name, own in found.items()})
 
 
 def quality(found: sparse.csr_array, right: sparse.csr_array) -> Quality:

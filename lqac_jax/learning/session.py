@@ -1,5 +1,6 @@
 """Learns the axioms that a knowledge base lacks, from an oracle."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -7,11 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
-from lqac_jax import axioms, errors, expressions, knowledge, progress, storage
+from lqac_jax import axioms, errors, expressions, knowledge, progress, reasoning, storage
 from lqac_jax.learning import base_set as base_sets
 from lqac_jax.learning import (
     deductions,
     distributions,
+    guarantees,
     horn,
     interview,
     journal,
@@ -24,6 +26,8 @@ from lqac_jax.learning import (
 )
 
 Sampler = Callable[[np.random.Generator], questions.Question]
+
+_CHECK_SHARE = 5  # A statistical oracle's check may take one question in this many of a budget.
 
 
 def learn(
@@ -55,12 +59,13 @@ def learn(
     known = parts.terminology(kb)
     background = base_sets.closure(known, members) if known or not _all_names(members) else None
     with journal.opened(answers, expert.name) as saved:
-        source = transcript.Transcript(members, expert, saved, config.max_questions)
+        describe = functools.partial(transcript.described, names=kb.names)
+        source = transcript.Transcript(members, expert, saved, describe)
         while True:  # After a withdrawal, the saved answers lead back to where it happened.
             distribution = choose_distribution(kb, members, config.distribution, sampler)
             asker = interview.Interview(source, background, config.pool)
             try:
-                return _attempt(source, asker, distribution, known, config, report)
+                return _attempt(kb, source, asker, distribution, config, report)
             except questions.Withdraw as withdrawal:
                 source.withdraw(withdrawal.question)
 
@@ -110,45 +115,108 @@ def _sampled(
 
 
 def _attempt(
+    kb: knowledge.KnowledgeBase,
     source: transcript.Transcript,
     asker: interview.Interview,
     distribution: distributions.Distribution,
-    known: Sequence[axioms.Axiom],
     config: settings.Learning,
     report: progress.Reporter,
 ) -> results.Learned:
-    rng, is_lower = np.random.default_rng(config.seed), config.approximation == "lower"
-    pupil = learner.Learner(asker, is_lower=is_lower)
-    try:
-        pupil.run(distribution, config, rng, report)
-        is_finished, epsilon, learned = True, config.epsilon, pupil.learned
-    except questions.Stop:
-        is_finished, epsilon = False, _rounded_up(pupil.error_bound(config.delta))
-        learned = pupil.learned + asker.known.confirmed.learned * is_lower
+    members, known = source.base_set, parts.terminology(kb)
+    pupil = learner.Learner(asker, is_lower=(is_lower := config.approximation == "lower"))
+    draws = _run(pupil, source, distribution, config, report)
+    num_questions, learned = asker.num_questions, pupil.learned
+    if is_lower and not pupil.is_finished:
+        learned += asker.known.confirmed.learned
     theory = horn.Theory(asker.size, learned, asker.background)
     horn.minimise(theory)
-    num_questions = asker.num_questions
-    try:
-        draws = learner.batches(distribution, rng, config.check_samples * is_finished)
-        check = _check(theory, asker, source.expert, draws)
-    except questions.Stop:
-        check = None
-    holds = source.expert.is_consistent and not asker.conflicts and epsilon < 1
+    left_out = _reconcile(theory, kb, members)
+    check = _check(theory, asker, source.expert, draws)
+    num_check_questions, answers = asker.num_questions - num_questions, list(asker.answers.values())
+    if pupil.is_finished:
+        with contextlib.suppress(questions.Stop):
+            asker.recall_saved()
+    is_confirmed = not any(c & ~asker.known.close(p) for p, c in theory.learned)
+    obstacles = {
+        guarantees.STATISTICAL: not source.expert.is_consistent,
+        guarantees.CONTRADICTED: asker.conflicts,
+        guarantees.LEFT_OUT: left_out,
+        guarantees.UNTESTED: not is_confirmed and _has_relations([*members, *known]),
+    }
+    guarantee, statement = guarantees.earned(
+        pupil,
+        config,
+        obstacle=next(filter(obstacles.get, obstacles), None),
+        follows_types=bool(distribution.kinds()),
+    )
+    if is_confirmed:
+        statement += " Every axiom follows from the oracle's answers."
+    else:
+        statement += " Some axioms were never confirmed, and may be false."
     return results.Learned(
-        rules=_rules(theory, source.base_set, known),
-        base_set=source.base_set,
-        is_finished=is_finished,
-        is_confirmed=all(not own.conclusion & ~asker.known.close(own.premise) for own in learned),
-        is_consistent=source.expert.is_consistent,
-        guarantee=results.Guarantee(epsilon, config.delta) if holds else None,
+        rules=_rules(theory, members, known),
+        left_out=[_rule(members, own) for own in left_out],
+        base_set=members,
+        is_finished=pupil.is_finished,
+        is_confirmed=is_confirmed,
+        guarantee=guarantee,
+        statement=statement,
         check=check,
         num_questions=num_questions,
-        num_check_questions=asker.num_questions - num_questions,
+        num_check_questions=num_check_questions,
         num_new_questions=source.num_new,
-        num_unknown=list(asker.answers.values()).count(None),
-        num_tests=pupil.num_tests,
+        num_unknown=answers.count(None),
+        num_saved=source.num_saved,
         conflicts=asker.conflicts,
     )
+
+
+def _run(
+    pupil: learner.Learner,
+    source: transcript.Transcript,
+    distribution: distributions.Distribution,
+    config: settings.Learning,
+    report: progress.Reporter,
+) -> Iterable[distributions.Draws]:
+    """Learns within the budget, and gives the fresh draws for the check.
+
+    A statistical oracle has no guarantee to fall back on, so part of its budget is kept for them.
+    """
+    reserve, rng = 0, np.random.default_rng(config.seed)
+    if config.max_questions is not None:
+        if not source.expert.is_consistent:
+            reserve = min(config.check_samples, config.max_questions // _CHECK_SHARE)
+        source.budget = config.max_questions - reserve
+    try:
+        pupil.run(distribution, config, rng, report)
+    except questions.Stop:
+        if not reserve or source.num_new < source.budget:
+            return ()
+        # A resumed run learns from the answers to this check, so it must not draw the same.
+        rng = np.random.default_rng([config.seed, 1 + source.num_saved])
+    source.budget += reserve
+    return learner.batches(distribution, rng, config.check_samples)
+
+
+def _reconcile(
+    theory: horn.Theory, kb: knowledge.KnowledgeBase, members: base_sets.Members
+) -> list[horn.Implication]:
+    """Takes implications out of `theory` until the data can stand with it, and returns them."""
+    places = {
+        base_sets.to_axiom(members, own): position
+        for position, own in enumerate(theory.learned, start=theory.num_known)
+        if own.conclusion
+    }
+    left_out: list[horn.Implication] = []
+    while True:
+        try:
+            reasoning.Reasoner(kb=kb, ontology=places).check()
+            return left_out
+        except reasoning.Inconsistent as error:
+            suspects = [own for own in places if own in error.clash]
+        position = places.pop(max(suspects, key=lambda own: own.sup == axioms.NOTHING))
+        left_out.append(theory.implications[position])
+        theory.replace(position, horn.Implication(0, 0))
 
 
 def _check(
@@ -160,17 +228,22 @@ def _check(
     """Compares with the oracle on fresh draws. Nothing is deduced for a statistical one."""
     outcomes = []
     num_direct = expert.spot_checks if expert.is_consistent else math.inf
-    for premises, conclusions in batches:
-        for row, conclusion in zip(premises, conclusions.tolist(), strict=True):
-            clause = deductions.Clause(horn.from_row(row), conclusion)
-            given = asker.background(clause.premise) if asker.background else clause.premise
+    clauses = (
+        deductions.Clause(horn.from_row(row), conclusion)
+        for premises, conclusions in batches
+        for row, conclusion in zip(premises, conclusions.tolist(), strict=True)
+    )
+    with contextlib.suppress(questions.Stop):
+        for clause in clauses:
+            premise, conclusion = clause
+            given = asker.background(premise) if asker.background else premise
             if num_direct and not given >> conclusion & 1:
                 num_direct -= clause not in asker.answers
                 answer = asker.put(clause)
             else:
                 answer = asker.ask(clause)
             if answer is not None:
-                outcomes.append(answer != bool(theory.saturate(clause.premise) >> conclusion & 1))
+                outcomes.append(answer != bool(theory.saturate(premise) >> conclusion & 1))
     return results.Check(len(outcomes), sum(outcomes)) if outcomes else None
 
 
@@ -192,12 +265,12 @@ def _rules(
             horn.Implication(p, c & ~close(p) | (0 if p & ~names else c & names))
             for p, c in learned
         ]
-    rules = (
-        results.Rule(*(base_sets.spell(members, side) for side in own))
-        for own in learned
-        if own.conclusion
-    )
+    rules = (_rule(members, own) for own in learned if own.conclusion)
     return sorted(rules, key=lambda rule: (len(rule.premise), str(rule.axiom())))
+
+
+def _rule(members: base_sets.Members, implication: horn.Implication) -> results.Rule:
+    return results.Rule(*(base_sets.spell(members, side) for side in implication))
 
 
 def _all_names(members: base_sets.Members) -> bool:
@@ -205,7 +278,13 @@ def _all_names(members: base_sets.Members) -> bool:
     return all(isinstance(own, expressions.Concept) and own not in built_in for own in members)
 
 
-def _rounded_up(value: float) -> float:
-    """To two significant digits."""
-    scale = 10 ** (1 - math.floor(math.log10(value)))
-    return math.ceil(value * scale) / scale
+def _has_relations(items: Iterable[axioms.Axiom | expressions.Expression]) -> bool:
+    kinds = set()
+
+    def note(kind: str, name: str) -> str:
+        kinds.add(kind)
+        return name
+
+    for item in items:
+        axioms.renamed(item, note)
+    return "relation" in kinds

@@ -28,10 +28,15 @@ class Learning(config.Settings):
     )
     seed: int = config.setting(0, "Seed for the drawn questions.", least=0)
     max_questions: int | None = config.setting(
-        None, "Stop after this many questions, not counting saved answers.", least=0
+        None,
+        "Stop after this many questions, not counting saved answers. For `llm`, 2,000 by default.",
+        least=0,
     )
     pool: int = config.setting(
-        4, "How many kinds of individual one question may combine.", least=1, most=1_024
+        4,
+        "How many kinds of individual one question may combine. For `human`, 1 by default.",
+        least=1,
+        most=1_024,
     )
     check_samples: int = config.setting(
         300, "Fresh questions on which the error is then measured.", least=0, most=10**7

@@ -1,12 +1,25 @@
 """The only way to the oracle: it saves and counts the answers, and keeps to the budget."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lqac_jax import axioms, errors, expressions
+from lqac_jax import axioms, errors, expressions, vocabulary
 from lqac_jax.learning import deductions, horn, journal, questions
+
+
+def described(member: expressions.Expression, names: vocabulary.Vocabulary) -> str:
+    """A member as it is saved. An expert answers for the labels, so they count as the ids do."""
+    spaces = {space.kind: space for space in names}
+
+    def label(kind: str, name: str) -> str:
+        is_built_in = name in (axioms.THING.name, axioms.NOTHING.name)
+        return name if is_built_in else spaces[kind].labels[spaces[kind].resolve(name)]
+
+    labelled = axioms.renamed(member, label)
+    return str(member) if labelled == member else f"{member} # {labelled}"
 
 
 class Transcript:
@@ -14,6 +27,8 @@ class Transcript:
 
     Attributes:
         num_new: How many questions have been put, as against found among the saved answers.
+        num_saved: How many answers were found there at the start.
+        budget: The most that `num_new` may reach.
     """
 
     def __init__(
@@ -21,13 +36,14 @@ class Transcript:
         base_set: Sequence[expressions.Expression],
         expert: questions.Expert,
         saved: journal.Journal,
-        budget: int | None = None,
+        describe: Callable[[expressions.Expression], str] = str,
     ) -> None:
         self.size, self.expert, self.num_new = len(base_set), expert, 0
         self.base_set, self._members = base_set, (*base_set, axioms.NOTHING)
-        self._texts = list(map(str, self._members))
-        self._saved, self._budget = saved, budget
+        self._texts = list(map(describe, self._members))
+        self._saved, self.budget = saved, math.inf
         self._premise = functools.lru_cache(4_096)(self._spell)
+        self.num_saved = len(self.saved())
 
     def saved(self) -> dict[deductions.Clause, bool | None]:
         """The saved answers that speak of this base set, oldest first."""
@@ -46,12 +62,10 @@ class Transcript:
         Raises:
             Stop: if the budget is spent.
         """
-        question = self.question(clause)
-        key = self._premise(clause.premise)[1], self._texts[clause.conclusion]
-        if key not in self._saved.answers:
-            if self._budget is not None and self.num_new >= self._budget:
+        if (key := self._key(clause)) not in self._saved.answers:
+            if self.num_new >= self.budget:
                 raise questions.Stop
-            answer = self.expert.ask(question)
+            answer = self.expert.ask(self.question(clause))
             if not isinstance(answer, bool | np.bool_ | None):
                 raise errors.InputError(f"An oracle gives True, False or None, not {answer!r}.")
             self._saved.record(key, None if answer is None else bool(answer))
@@ -59,17 +73,19 @@ class Transcript:
         return self._saved.answers[key]
 
     def withdraw(self, question: questions.Question | None) -> None:
-        """Forgets the answer to a question, or else the last answer, if there is one."""
-        if question is None:
-            key = next(reversed(self._saved.answers), None)
-        else:
-            key = tuple(sorted(map(str, question.premise))), str(question.conclusion)
-        if key is not None and key in self._saved.answers:
-            self._saved.withdraw(key)
+        """Forgets the answer to a question, or else the last one that speaks of this base set."""
+        for clause in reversed(self.saved()):
+            premise, last = self.question(clause)
+            if not question or (set(premise), last) == (set(question.premise), question.conclusion):
+                self._saved.withdraw(self._key(clause))
+                return
 
     def question(self, clause: deductions.Clause) -> questions.Question:
         premise = self._premise(clause.premise)[0]
         return questions.Question(premise, self._members[clause.conclusion])
+
+    def _key(self, clause: deductions.Clause) -> journal.Key:
+        return self._premise(clause.premise)[1], self._texts[clause.conclusion]
 
     def _spell(self, premise: int) -> tuple[tuple[expressions.Expression, ...], tuple[str, ...]]:
         positions = sorted(horn.bits(premise))
