@@ -110,10 +110,12 @@ def summarise(data: datasets.Dataset) -> None:
     by_split["Queries"] = {
         split: sum(data.manifest["queries"][split].values()) for split in counts["facts"]
     }
+    sizes = [display.counted(counts[kind], kind) for kind in ("entities", "relations", "concepts")]
+    sizes.append(display.counted(counts["subclass"], "subclass rows"))
+    if counts.get("axioms"):
+        sizes.append(display.counted(counts["axioms"], "other axioms"))
     display.table(
-        f"{data.folder}: {counts['entities']:,} entities, {counts['relations']:,} relations, "
-        f"{counts['concepts']:,} concepts, {counts['subclass']:,} subclass rows"
-        + (f", {counts['axioms']:,} other axioms" if counts.get("axioms") else ""),
+        f"{data.folder}: {', '.join(sizes)}",
         ["", *counts["facts"]],
         [[name, *(f"{count:,}" for count in row.values())] for name, row in by_split.items()],
         left=1,

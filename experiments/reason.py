@@ -50,10 +50,8 @@ def run(fv: flags.FlagValues) -> None:
 
     kb = load(fv)
     written = reasoning.write_entailments(kb, fv.out)
-    print(
-        f"{display.printable(fv.out)}: {written.subsumptions:,} subsumptions, "
-        f"{written.types:,} types, {written.facts:,} facts"
-    )
+    sizes = map(display.counted, written[:3], ("subsumptions", "types", "facts"))
+    print(f"{display.printable(fv.out)}: {', '.join(sizes)}")
     if written.unsatisfiable:
         print(f"\nUnsatisfiable classes: {len(written.unsatisfiable):,}")
     for position, number in enumerate(written.unsatisfiable):

@@ -70,7 +70,7 @@ class _Explain:
         named = self.query.anchors[0, slots]
         degrees = np.zeros(self.graph.size)
         degrees[named] = 1
-        labels = (self.kb.names.entities.labels[entity] for entity in named)
+        labels = (axioms.shown(self.kb.names.entities, entity) for entity in named.tolist())
         return _Node(expressions.entities(*labels), degrees, lambda entity: [])
 
     def concept(self, slot: int) -> _Node:
@@ -92,7 +92,8 @@ class _Explain:
                 return [self._type(entity, number, "stated")]
             return [self._type(entity, number, "predicted", scores[entity])]
 
-        return _Node(expressions.Concept(self.kb.names.concepts.labels[number]), degrees, support)
+        name = axioms.shown(self.kb.names.concepts, number)
+        return _Node(expressions.Concept(name), degrees, support)
 
     def hop(self, slot: int, source: _Node) -> _Node:
         relation = int(self.query.relations[0, slot])
@@ -126,7 +127,7 @@ class _Explain:
             before = source.support(start)
             return [*before, *step] if start < self.kb.num_entities else [*step, *before]
 
-        name = self.kb.names.relations.labels[relation // 2]
+        name = axioms.shown(self.kb.names.relations, relation // 2)
         expression = source.expression.follow(name, backward=bool(relation % 2))
         return _Node(expression, np.maximum(known, guessed), support)
 
@@ -154,11 +155,9 @@ class _Explain:
             return _Node(~operand.expression, degrees, lambda entity: [], operand)
 
         def support(entity: int) -> list[Support]:
-            names, absent = self.kb.names.entities, str(operand.expression)
-            text = f"{names.labels[entity]} is not known to be: {absent}"
-            return [
-                Support(names.ids[entity], "not", absent, "assumed", degrees[entity].item(), text)
-            ]
+            (name, label), absent = self._element(entity), str(operand.expression)
+            text = f"{label} is not known to be: {absent}"
+            return [Support(name, "not", absent, "assumed", degrees[entity].item(), text)]
 
         return _Node(~operand.expression, degrees * _ASSUMED, support, operand)
 
@@ -192,20 +191,17 @@ class _Explain:
                     used.append(str(axioms.labelled(axiom, self.kb.names)))
         return [*listed, fact._replace(axioms=tuple(dict.fromkeys(used)))]
 
-    def _element(self, element: int) -> tuple[str, str, str]:
-        """An id, a label, and the label as it stands in a fact."""
+    def _element(self, element: int) -> tuple[str, str]:
+        """An id, and the label as it stands in a fact."""
         entities = self.kb.names.entities
         if element < len(entities):
-            label = axioms.shown(entities, element)
-            return entities.ids[element], label, expressions.quote(label)
-        label = (
-            f"(some {axioms.labelled(self.kb.reasoner.unnamed.describe(element), self.kb.names)})"
-        )
-        return f"{iris.BLANK}unnamed{element - len(entities)}", label, label
+            return entities.ids[element], expressions.quote(axioms.shown(entities, element))
+        kind = axioms.labelled(self.kb.reasoner.unnamed.describe(element), self.kb.names)
+        return f"{iris.BLANK}unnamed{element - len(entities)}", f"(some {kind})"
 
     def _type(self, entity: int, concept: int, status: str, score: float = 1.0) -> Support:
-        (name, label, _), concepts = self._element(entity), self.kb.names.concepts
-        text = f"{label} is a {axioms.shown(concepts, concept)}"
+        (name, label), concepts = self._element(entity), self.kb.names.concepts
+        text = f"{label} has type {expressions.quote(axioms.shown(concepts, concept))}"
         return Support(name, "type", concepts.ids[concept], status, float(score), text)
 
     def _edge(
@@ -215,6 +211,6 @@ class _Explain:
             self.kb.names.relations,
             (target, source) if directed % 2 else (source, target),
         )
-        (head, _, first), (tail, _, last) = map(self._element, ends)
+        (head, first), (tail, last) = map(self._element, ends)
         text = f"{first} {expressions.quote(axioms.shown(relations, directed // 2))} {last}"
         return Support(head, relations.ids[directed // 2], tail, status, float(score), text)

@@ -92,7 +92,7 @@ def test_table_flags_apply_to_the_file_they_name(lqac, write, tmp_path):
     out = lqac(
         "prepare", f"--facts={facts}", f"--types={types}", *options, f"--out={tmp_path}/d"
     ).out
-    assert "3 entities, 1 relations, 1 concepts" in out
+    assert "3 entities, 1 relation, 1 concept," in out
 
 
 @pytest.mark.parametrize(
