@@ -42,8 +42,8 @@ def reinterpreted(
     rest = tuple(a for a, is_about in zip(kb.ontology, is_about_terms, strict=True) if not is_about)
     notes.append(
         f"Axioms that hold of terms, not of what is annotated to them: {sum(is_about_terms):,}. "
-        f"They were replaced by {len(rows) - len(kb.hierarchy.rows):,} subclass rows"
-        + (f", with {len(set(links)):,} part_of links." if part_of else "; see --part_of.")
+        f"Subclass rows in their place: {len(rows) - len(kb.hierarchy.rows):,}"
+        + (f"; part_of links used: {len(set(links)):,}." if part_of else "; see --part_of.")
     )
     return knowledge.KnowledgeBase(
         kb.names, kb.facts, kb.types, knowledge.Hierarchy(rows, kb.num_concepts), rest
@@ -51,7 +51,7 @@ def reinterpreted(
 
 
 def _prefix(name: str) -> str:
-    return iris.plain(name).rpartition(":")[0]
+    return re.sub("[^:/#]+$", "", iris.plain(name))
 
 
 def _parts(axiom: axioms.Axiom) -> Iterator[tuple[str, str]]:

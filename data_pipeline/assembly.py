@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import unicodedata
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ def assemble(
 ) -> Assembly:
     """Reads the sources. Numbers follow the sorted names, so the order of rows does not matter.
 
-    With a `base`, the sources add to it: its names keep their numbers, and new ones follow.
+    With a `base`, the sources add to it: its names keep their order, and new ones follow.
     """
     if sources.betae and min_degree:
         raise errors.InputError("min_degree would change the answers of a BetaE folder's queries.")
@@ -117,20 +118,25 @@ def _oddities(kb: knowledge.KnowledgeBase, splits: np.ndarray) -> list[str]:
 
 def _labelled(numbers: _Numbers, said: statements.Statements) -> vocabulary.Vocabulary:
     """An id's first label is shown; its other labels, synonyms and ids can be asked too."""
-    shown = {name: label for name, text in reversed(said.labels) if (label := text.strip())}
-    others = [pair for pair in said.labels if pair[1] is not shown.get(pair[0])]
+    shown: dict[str, str] = {}
+    others = [
+        (name, label)
+        for name, text in said.labels
+        if (label := text.strip()) and shown.setdefault(name, label) != label
+    ]
     others += said.synonyms + said.alternatives
-    if unknown := len(set(shown).difference(*numbers.values())):
-        said.notes.append(f"Labelled ids left out for being in no other table: {unknown:,}.")
+    unknown: Collection[str] = shown
     spaces = []
     for kind, own in numbers.items():
-        ids = list(own)
+        ids, unknown = list(own), list(itertools.filterfalse(own.__contains__, unknown))
         labels = list(map(shown.get, ids, ids))
         named = {(own[name], text.strip()) for name, text in others if name in own}
         synonyms = sorted(
             pair for pair in named if pair[1] not in ("", ids[pair[0]], labels[pair[0]])
         )
         spaces.append(vocabulary.Names(kind, ids, labels, synonyms, said.prefixes))
+    if unknown:
+        said.notes.append(f"Labelled ids left out for being in no other table: {len(unknown):,}.")
     return vocabulary.Vocabulary(*spaces)
 
 
@@ -146,8 +152,8 @@ def _look_alikes(names: vocabulary.Names) -> list[str]:
         if (first := first_of.setdefault(key, name)) != name
     ]
     return [
-        f"{len(pairs):,} {names.kind} ids differ from another only in letter case or Unicode form, "
-        f"such as {pairs[0][0]!a} and {pairs[0][1]!a}; they were kept apart."
+        f"{names.kind.capitalize()} ids that differ from another only in letter case or Unicode "
+        f"form, and were kept apart: {len(pairs):,}, such as {pairs[0][0]!a} and {pairs[0][1]!a}."
     ]
 
 
@@ -159,14 +165,16 @@ def _without_rare_entities(
     kept = (np.bincount(ends.ravel())[ends] >= min_degree).all(axis=1)
     if not kept.any():
         raise errors.InputError(f"No fact is left with min_degree={min_degree}.")
-    entities, relations = np.unique(ends[kept]), np.unique(kb.facts[kept, 1])
+    entities = np.unique(ends[kept])
+    # Axioms can give edges to a relation that has no fact.
+    relations = np.arange(kb.num_relations) if kb.ontology else np.unique(kb.facts[kept, 1])
     facts, types = kb.facts[kept], kb.types[np.isin(kb.types[:, 0], entities)]
     facts[:, ::2] = np.searchsorted(entities, facts[:, ::2])
     facts[:, 1] = np.searchsorted(relations, facts[:, 1])
     types[:, 0] = np.searchsorted(entities, types[:, 0])
     notes.append(
-        f"min_degree={min_degree} left out {kb.num_entities - len(entities):,} entities, "
-        f"{len(kb.facts) - len(facts):,} facts and {len(kb.types) - len(types):,} types."
+        f"min_degree={min_degree} left out: entities {kb.num_entities - len(entities):,}, "
+        f"facts {len(kb.facts) - len(facts):,}, types {len(kb.types) - len(types):,}."
     )
     names = kb.names._replace(
         entities=_subset(kb.names.entities, entities),

@@ -24,6 +24,12 @@ def _read(table: settings.Table, layout: layouts.Layout) -> layouts.Rows:
     header = [name for name in frame.column_names if not name.startswith("__index_level_")]
     layouts.check_relation(table, header, own)
     named = None if table.columns else layouts.named_columns(header, own)
+    first = [str(column[0]) for column in frame.slice(0, 1).columns if len(column)]
+    if not (named or table.columns) and layouts.named_columns(first, own):
+        raise errors.InputError(
+            f"{table.path}: the first row, {first[:8]}, looks like a header; make it the columns' "
+            "names, or give --columns if it is data."
+        )
     columns = named or layouts.given_columns(table, own)
     columns += layouts.score_column(table, header, len(header), columns)
     if max(columns) >= len(header) or not (named or table.columns or len(columns) == len(header)):

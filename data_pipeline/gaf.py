@@ -57,7 +57,7 @@ def read(
             elif code in unwanted or (wanted and code not in wanted):
                 left_out[f"evidence {code}"] += 1
             else:
-                product.terms.add(cells[4].upper())
+                product.terms.add(cells[4].upper() if cells[4].islower() else cells[4])
                 kept += 1
         rest = f"; left out: {statements.listing(left_out)}" if left_out else ""
         notes.append(f"Read {path} as GAF: annotations {kept:,}{rest}.")

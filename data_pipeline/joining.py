@@ -1,23 +1,27 @@
 """Decides when tables and ontologies name the same thing."""
 
 import collections
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
 from lqac_data import statements
-from lqac_jax import iris
+from lqac_jax import axioms, iris, knowledge
+
+_LAST_PARTS = "last parts of IRIs"
 
 
 def join(tabled: statements.Statements, stated: statements.Statements) -> None:
     """Adds what ontologies have `stated` to what tables say, under one id for each thing.
 
-    Names with one IRI are one thing, and keep the tables' spelling. A CURIE or an alternative id
-    in a table becomes the id that the ontologies have for it.
+    Names with one IRI are one thing, and keep the tables' spelling. A CURIE, an alternative id
+    or an IRI's last part in a table becomes the id that the ontologies have for it.
     """
     alternatives = statements.unambiguous((other, name) for name, other in stated.alternatives)
     labelled = {name for name, _ in (*tabled.labels, *tabled.synonyms)}
     for_tables, for_ontologies, notes = {}, {}, []
+    shown: list[tuple[str, str]] = []
     joined: collections.Counter[str] = collections.Counter()
     for kind in statements.KINDS:
         if not (own := tabled.names(kind)) and not labelled:
@@ -29,10 +33,18 @@ def join(tabled: statements.Statements, stated: statements.Statements) -> None:
             ids[name]: name
             for name in sorted((name for name in own if ids[name] not in own), reverse=True)
         }
-        for name in [name for name in ids if ids[name] not in known] if known else ():
-            if found := _other_id(name, known, stated.prefixes, alternatives):
-                how, ids[name] = found
+        strangers = [name for name in ids if ids[name] not in known] if known else []
+        by_last_part = _by_last_part(known, map(iris.plain, own)) if strangers else {}
+        for name in strangers:
+            options = {
+                "CURIEs": iris.plain(iris.expand(name, stated.prefixes) or ""),
+                "alternative ids": alternatives.get(ids[name], ""),
+                _LAST_PARTS: by_last_part.get(name, ""),
+            }
+            if how := next((how for how, same in options.items() if same in known), None):
+                ids[name] = options[how]
                 joined[how] += name in own
+                shown += [(ids[name], name)] if how == _LAST_PARTS else []
         for_tables[kind] = {
             name: new for name, same in ids.items() if (new := spellings.get(same, same)) != name
         }
@@ -44,20 +56,53 @@ def join(tabled: statements.Statements, stated: statements.Statements) -> None:
     tabled.rename(for_tables)
     stated.rename(for_ontologies)
     tabled.extend(stated)
+    tabled.labels += sorted(shown)
     tabled.notes += notes
     if joined.total():
         tabled.notes.append(f"Names joined to the ontology's ids: {statements.listing(joined)}.")
     _drop_obsolete(tabled)
+    _merge_same(tabled)
 
 
-def _other_id(
-    name: str, known: set[str], prefixes: Mapping[str, str], alternatives: Mapping[str, str]
-) -> tuple[str, str] | None:
-    if (iri := iris.expand(name, prefixes)) and iris.plain(iri) in known:
-        return "CURIEs", iris.plain(iri)
-    if (current := alternatives.get(iris.plain(name))) in known:
-        return "alternative ids", current or name
-    return None
+def _by_last_part(known: set[str], taken: Iterable[str]) -> dict[str, str]:
+    """Each IRI that alone ends in its word, and is not `taken`. Numbers match by chance."""
+    sole, used = statements.unambiguous((iris.last_part(iri), iri) for iri in known), set(taken)
+    return {
+        part: iri for part, iri in sole.items() if iri not in used and any(map(str.isalpha, part))
+    }
+
+
+def _merge_same(said: statements.Statements) -> None:
+    """Makes one entity of those that are the same. Its other names can still be asked."""
+    if not said.same:
+        return
+    from scipy.sparse import csgraph
+
+    names = statements.Column.of(list(itertools.chain.from_iterable(said.same)))
+    links = knowledge.incidence(names.codes[::2], names.codes[1::2], (len(names.names),) * 2)
+    groups = collections.defaultdict(list)
+    for name, group in zip(names.names, csgraph.connected_components(links)[1], strict=True):
+        groups[group].append(name)
+    entities, numbered = said.names("entity"), set(said.order.get("entity", ()))
+    renaming: dict[str, str] = {}
+    merged, unused = [], 0
+    for group in groups.values():
+        group.sort(key=lambda name: (name not in numbered, name.startswith(iris.BLANK), name))
+        if not (used := [name for name in group if name in entities]):
+            unused += len(group)
+            continue
+        renaming |= {name: used[0] for name in group if name != used[0]}
+        merged += [tuple(used)] if len(used) > 1 else []
+    said.rename({"entity": renaming})
+    said.synonyms += [(new, old) for old, new in renaming.items() if not old.startswith(iris.BLANK)]
+    said.ontology += map(axioms.Same, sorted(merged))
+    joined = sum(len(group) - 1 for group in merged)
+    counts = {
+        "joined to another entity": joined,
+        "kept as names that can be asked": len(renaming) - joined,
+        "left out for naming no entity": unused,
+    }
+    said.notes.append(f"Names in owl:sameAs: {statements.listing(counts) or 'none differ'}.")
 
 
 def _drop_obsolete(said: statements.Statements) -> None:

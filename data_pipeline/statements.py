@@ -36,9 +36,6 @@ class Column(NamedTuple):
         used, codes = compact(codes, len(names))
         return cls([names[number] for number in used.tolist()], codes)
 
-    def cells(self) -> list[str]:
-        return list(map(self.names.__getitem__, self.codes.tolist()))
-
 
 Block = Sequence[Column]
 
@@ -62,6 +59,7 @@ class Statements:
         labels: (id, label). An id's first is shown.
         synonyms: (id, another name by which it can be asked).
         alternatives: (id, another id by which a table may refer to it).
+        same: Pairs of names of one entity.
         obsolete: Concepts that were withdrawn, and left out.
         prefixes: What the CURIEs of the files stand for.
         notes: The account of what was read and what was left out.
@@ -78,6 +76,7 @@ class Statements:
     labels: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     synonyms: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     alternatives: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    same: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     obsolete: set[str] = dataclasses.field(default_factory=set)
     prefixes: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
@@ -85,7 +84,13 @@ class Statements:
     @classmethod
     def of(cls, kb: knowledge.KnowledgeBase) -> "Statements":
         """Everything in a knowledge base."""
-        said, spaces = cls(ontology=list(kb.ontology)), dict(zip(KINDS, kb.names, strict=True))
+        said, spaces = cls(), dict(zip(KINDS, kb.names, strict=True))
+        for axiom in kb.ontology:
+            if isinstance(axiom, axioms.Same):  # Further sources may use any of its names.
+                said.same += itertools.pairwise(axiom.names)
+                said.declared["entity"].update(axiom.names)
+            else:
+                said.ontology.append(axiom)
         numbered = {"facts": kb.facts, "types": kb.types, "subclass": kb.hierarchy.rows}
         for role, rows in numbered.items():
             columns = zip(ROLES[role], rows.T, strict=True)
@@ -102,11 +107,6 @@ class Statements:
         if columns := list(zip(*rows, strict=True)):
             self.blocks[role].append(list(map(Column.of, columns)))
 
-    def rows(self, role: str) -> list[tuple[str, ...]]:
-        """The rows of one role, by name."""
-        cells = (map(Column.cells, block) for block in self.blocks[role])
-        return [row for columns in cells for row in zip(*columns, strict=True)]
-
     def count(self, role: str) -> int:
         return sum(len(block[0].codes) for block in self.blocks[role])
 
@@ -116,11 +116,14 @@ class Statements:
 
     def mentions(self, kind: str) -> Iterator[str]:
         """`names`, with repeats."""
-        yield from self.declared[kind]
-        for role, blocks in self.blocks.items():
-            for block in blocks:
-                for own, column in zip(ROLES[role], block, strict=True):
-                    yield from column.names if own == kind else ()
+        columns = (
+            column.names
+            for role, blocks in self.blocks.items()
+            for block in blocks
+            for own, column in zip(ROLES[role], block, strict=True)
+            if own == kind
+        )
+        return itertools.chain(self.declared[kind], *columns)
 
     def extend(self, other: "Statements") -> None:
         """Adds what `other` says. Labels and prefixes that are here already come first."""
@@ -132,6 +135,7 @@ class Statements:
         self.labels += other.labels
         self.synonyms += other.synonyms
         self.alternatives += other.alternatives
+        self.same += other.same
         self.obsolete |= other.obsolete
         self.prefixes = other.prefixes | self.prefixes
         self.notes += other.notes
@@ -155,6 +159,8 @@ class Statements:
             axioms.renamed(axiom, lambda kind, name: maps[kind].get(name, name))
             for axiom in self.ontology
         ]
+        entity = maps["entity"].get
+        self.same = [(entity(one, one), entity(other, other)) for one, other in self.same]
         kept = {name for kind in KINDS for name in self.names(kind)}
         for pairs in (self.labels, self.synonyms, self.alternatives):
             pairs[:] = [

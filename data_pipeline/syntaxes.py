@@ -1,4 +1,4 @@
-"""Tells a file's syntax from its name or, where that says too little, from its first lines."""
+"""Tells a file's syntax from its first lines or, where those say too little, from its name."""
 
 import re
 
@@ -45,19 +45,25 @@ _STARTS = {
     TURTLE: rf"@prefix\s|@base\s|(?i:prefix\s+[\w.-]*:|base)\s*<|{_TRIPLE}\s*(?:;|\.\s)",
     N_QUADS: rf"{_TRIPLE}[ \t]+{_NODE}\s*\.\s",
 }
+_ALIKE = {TURTLE, TRIG, N_TRIPLES, N_QUADS}  # Any of these can start as another does.
+_PACKED = r"\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ|PK\x03\x04|\x28\xb5\x2f\xfd|(?s:.{257})ustar *\x00"
 _HEAD_BYTES = 1 << 16
 
 
 def of(path: storage.PathLike) -> str | None:
     """One of the syntaxes above, or None for what can only be a text table."""
     file, named = storage.to_path(path), _SUFFIXES.get(text.suffix(path))
-    if file.exists() and not file.is_file():  # A pipe can be read only once.
+    if file.exists() and not (file.is_file() or file.is_dir()):  # A pipe can be read only once.
         return named
     with text.opened(path) as stream:
         head = stream.read(_HEAD_BYTES).decode("latin-1") + "\n"
     if named and head.isspace():
         raise errors.InputError(f"{path} is empty.")
-    if named:
-        return named
+    if re.match(_PACKED, head):
+        raise errors.InputError(
+            f"{path} is compressed or an archive; unpack it, or end its name in .gz, .bz2 or .xz "
+            "if it is one such file."
+        )
     head = re.sub(r"\A(?:\s|#.*)*+", "", head.replace("\r", "\n"))
-    return next((syntax for syntax, start in _STARTS.items() if re.match(start, head)), None)
+    found = next((syntax for syntax, start in _STARTS.items() if re.match(start, head)), None)
+    return named if not found or {named, found} <= _ALIKE else found

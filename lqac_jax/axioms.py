@@ -5,11 +5,10 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from lqac_jax import expressions, vocabulary
+from lqac_jax import expressions, iris, vocabulary
 
 THING = expressions.Concept("http://www.w3.org/2002/07/owl#Thing")
 NOTHING = expressions.Concept("http://www.w3.org/2002/07/owl#Nothing")
@@ -122,6 +121,16 @@ class Range(Axiom):
         return f"{expressions.quote(self.relation)} Range {self.concept}"
 
 
+@dataclasses.dataclass(frozen=True)
+class Same(Axiom):
+    """The names are one entity's. Only the first stands in the rows and in the other axioms."""
+
+    names: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return " SameAs ".join(map(expressions.quote, self.names))
+
+
 def is_supported(axiom: Axiom) -> bool:
     """Whether the reasoner takes this axiom (docs/reasoning.md).
 
@@ -140,7 +149,7 @@ def is_supported(axiom: Axiom) -> bool:
             return is_consequence(concept)
         case SubPropertyOf(chain):
             return len(chain) > 0
-    return isinstance(axiom, Inverse | Reflexive)
+    return isinstance(axiom, Inverse | Reflexive | Same)
 
 
 def is_condition(expression: expressions.Expression) -> bool:
@@ -191,8 +200,8 @@ def renamed(item: _Named, rename: Callable[[str, str], str]) -> _Named:
 def shown(names: vocabulary.Names, number: int) -> str:
     """A label, or the last part of an IRI that has none, if that part names nothing else."""
     label = names.labels[number]
-    short = re.split("[/#]", label)[-1]
-    return short if "://" in label and short and names.find(short) == [number] else label
+    short = iris.last_part(label)
+    return short if short and names.find(short) == [number] else label
 
 
 def labelled(item: _Named, names: vocabulary.Vocabulary) -> _Named:

@@ -40,7 +40,7 @@ def to_iri(name: str) -> str:
 
 
 def from_iri(iri: str) -> str:
-    """The plainest name that `to_iri` turns into `iri`.
+    """The plainest name that `to_iri` turns into `iri`. Under `BASE`, escapes may be left out.
 
     >>> from_iri(to_iri("New York")), from_iri("http://purl.obolibrary.org/obo/GO_0008150")
     ('New York', 'GO:0008150')
@@ -50,13 +50,23 @@ def from_iri(iri: str) -> str:
         return name if _OBO_ID.fullmatch(name) else iri
     if iri.startswith(BASE):
         name = urllib.parse.unquote(iri[len(BASE) :])
-        return name if name and to_iri(name) == iri else iri
+        escaped = BASE + urllib.parse.quote(iri[len(BASE) :], safe="%")
+        return name if name and to_iri(name) == escaped else iri
     return iri
 
 
 def plain(name: str) -> str:
     """`from_iri(to_iri(name))`: the spelling that all names of one thing share."""
     return from_iri(to_iri(name) if name.startswith("<") else name)
+
+
+def last_part(name: str) -> str:
+    """What follows an IRI's last `/` or `#`. Any other name has none.
+
+    >>> last_part("http://example.org/pets#Dog"), last_part("AC/DC")
+    ('Dog', '')
+    """
+    return name.replace("#", "/").rpartition("/")[2] if "://" in name or name[:4] == "urn:" else ""
 
 
 def expand(curie: str, prefixes: Mapping[str, str]) -> str | None:

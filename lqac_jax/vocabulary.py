@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -39,15 +38,16 @@ class Names:
         """
         if name in self._by_id:
             return [self._by_id[name]]
-        for iri in (iris.expand(name, self.prefixes), name):
-            if iri and (same := iris.plain(iri)) in self._by_id:
+        expanded = iris.expand(name, self.prefixes) or name
+        for same in map(iris.plain, (expanded, name)):
+            if same in self._by_id:
                 return [self._by_id[same]]
         name = _composed(name)
         return sorted(
             self._by_label.get(name)
             or self._by_synonym.get(name)
             or self._by_short_form.get(name)
-            or self._by_short_form.get(iris.expand(name, self.prefixes) or "", ())
+            or self._by_short_form.get(_composed(expanded), set())
         )
 
     def resolve(self, name: str) -> int:
@@ -96,7 +96,12 @@ class Names:
 
     @functools.cached_property
     def _by_short_form(self) -> dict[str, set[int]]:
-        return _index((n, form) for n, name in enumerate(self.ids) for form in _short_forms(name))
+        other_iris = (pair for pair in self.synonyms if "://" in pair[1])
+        theirs, own = (
+            _index((number, form) for number, name in named for form in _short_forms(name))
+            for named in (other_iris, enumerate(self.ids))
+        )
+        return theirs | own
 
 
 class Vocabulary(NamedTuple):
@@ -124,5 +129,4 @@ def _short_forms(name: str) -> list[str]:
     iri = iris.to_iri(name) if ":" in name else iris.BASE
     if iri.startswith(iris.BASE):
         iri = name[1:-1] if name.startswith("<") and name.endswith(">") else name
-    has_parts = "://" in iri or iri.startswith("urn:")
-    return [iri, iris.from_iri(iri), re.split("[/#]", iri)[-1]] if has_parts else [iri]
+    return [iri, iris.from_iri(iri), iris.last_part(iri) or iri]

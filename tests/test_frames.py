@@ -41,6 +41,7 @@ def test_a_data_frame_with_an_index_and_categories():
         ({**COLUMNS, "subject": [float("nan"), 1.0]}, "row 1: the head is empty"),
         ({**COLUMNS, "rel": [[1], [2]]}, "as a table of names"),
         ({name: [1] for name in "abcd"}, "--columns"),
+        ({"0": ["head", "a"], "1": ["relation", "r"], "2": ["tail", "b"]}, "looks like a header"),
         ({"source": [1], "target": [2], "score": [3]}, "--relation"),
     ],
 )

@@ -33,6 +33,11 @@ def test_every_iri_comes_back(iri):
     assert iris.to_iri(iris.from_iri(iri)) == iri == iris.to_iri(f"<{iri}>")
 
 
+@pytest.mark.parametrize("name", ["Zoë", "O'Hara_(film)"])
+def test_a_plain_name_needs_no_escapes_in_its_iri(name):
+    assert iris.from_iri(iris.BASE + name) == name
+
+
 @pytest.mark.parametrize(
     ("name", "number"),
     [

@@ -80,6 +80,54 @@ def test_axioms_take_the_tables_spelling_and_a_base_keeps_its_numbers(write):
     assert types(kb) == {("z", "Person")}
 
 
+def test_a_plain_name_is_the_one_iri_that_ends_in_it(write):
+    content = """@prefix e: <http://e.org/> . @prefix o: <http://other.org/> .
+        e:owns rdfs:range e:Pet . e:ann a e:Person . e:7 a e:Lucky .
+        e:rex a e:Dog . o:rex a e:King . e:bo a e:Person . <AC%2FDC> a e:Band ."""
+    facts = "ann\towns\trex\n7\towns\tbo\nDC\towns\thttp://e.org/bo\n"
+    kb, notes = load(facts=write("f", facts), ontology=write("a.ttl", turtle(content)))
+    assert {"e:ann e:owns rex", "7 e:owns bo", "DC e:owns e:bo"} < {
+        row.replace("http://e.org/", "e:") for row in said(kb)
+    }
+    assert ("rex", "http://e.org/Pet") in types(kb)
+    assert kb.names.relations.labels == ["owns"]
+    assert "last parts of IRIs 2" in notes
+
+
+def test_same_as_joins_a_table_to_a_dump_and_any_name_can_be_asked(write):
+    content = """@prefix e: <http://e.org/> . @prefix o: <http://other.org/> .
+        o:Q1 a :City ; rdfs:label "Big Apple" ; owl:sameAs e:NYC, o:Gotham ."""
+    facts = write("f", "ann\tin\t<http://e.org/NYC>\n")
+    kb, _ = load(facts=facts, ontology=write("a.ttl", turtle(content)))
+    assert types(kb) == {("<http://e.org/NYC>", "City")}
+    assert kb.names.entities.labels == ["Big Apple", "ann"]
+    for name in ("NYC", "o:Q1", "Gotham", "http://other.org/Gotham"):
+        assert kb.names.entities.resolve(name) == 0
+
+
+def test_ids_of_any_letter_case_join_an_obo_file(write):
+    kb, _ = load(
+        types=[write("t", "a\tex:dog\n"), write("a.gaf", gaf(("P", "p", "", "WBbt:1")))],
+        ontology=write("a.obo", "[Term]\nid: ex:dog\nis_a: X:1\n[Term]\nid: WBbt:1\nis_a: X:1\n"),
+    )
+    assert {("a", "X:1"), ("DB:P", "X:1")} < types(kb)
+    assert kb.num_concepts == 3
+
+
+def test_part_of_leaves_the_axioms_of_other_name_spaces_alone(write):
+    content = """@prefix e: <http://e.org/> . @prefix o: <http://other.org/> .
+        e:Hand rdfs:subClassOf [ owl:onProperty e:part_of ; owl:someValuesFrom e:Arm ] .
+        :r rdfs:range o:Gene . :a :r :b . :a a e:Hand ."""
+    kb, _ = load(ontology=write("a.ttl", turtle(content)), part_of=True)
+    assert {("a", "http://e.org/Arm"), ("b", "http://other.org/Gene")} < types(kb)
+
+
+def test_min_degree_keeps_a_relation_that_only_axioms_fill(write):
+    content = turtle(":r owl:inverseOf :s . :a :r :b . :b :r :a, :c .")
+    kb = assembly.assemble(Sources(ontology=write("a.ttl", content)), min_degree=2).kb
+    assert kb.entailed("facts").tolist() == [[0, 1, 1], [1, 1, 0]]
+
+
 def test_a_first_row_that_only_the_ontology_knows_is_data(write):
     rows = "a\tGO:1\n" + "".join(f"{name}\tGO:2\n" for name in "bcd")
     assert len(load(types=write("t", rows), ontology=write("go.obo", GO))[0].types) == 4

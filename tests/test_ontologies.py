@@ -189,6 +189,7 @@ def test_one_ontology_in_each_format_gives_one_result(suffix, write):
     ]
     if suffix != "trig":
         files.append(write("d.owl.xz", lzma.compress(content)))
+        files.append(write("misnamed.obo", content))
     for path in files:
         kb, _ = load(path)
         assert said(kb) == PETS
@@ -248,10 +249,31 @@ def test_all_formats_at_once_and_under_any_flag(write):
             "is sound: ObjectUnionOf 1.",
         ),
         (
-            "SubClassOf(:A ObjectComplementOf(:B)) SameIndividual(:a :b)",
-            ":A rdfs:subClassOf [ owl:complementOf :B ] . :a owl:sameAs :b .",
+            "SubClassOf(:A ObjectComplementOf(:B)) DifferentIndividuals(:a :b)",
+            ":A rdfs:subClassOf [ owl:complementOf :B ] . :a owl:differentFrom :b .",
             ["A DisjointWith B"],
-            "Left out of the ontology: SameIndividual 1.",
+            "Left out of the ontology: DifferentIndividuals 1.",
+        ),
+        (
+            "SameIndividual(_:x :b :c) SameIndividual(:c :a) SameIndividual(:y :z)"
+            " ClassAssertion(:A :b) ObjectPropertyAssertion(:r :a :d)",
+            "[] owl:sameAs :b . :c owl:sameAs :b, :a . :y owl:sameAs :z . :b a :A . :a :r :d .",
+            ["a Type A", "a r d", "a SameAs b"],
+            "another entity 1, kept as names that can be asked 2, left out for naming no entity 2",
+        ),
+        (
+            'SubClassOf(Annotation(rdfs:comment "5% :a%20b") :New%20York :B) # :c%20d',
+            ":New%20York rdfs:subClassOf :B . [] a owl:Axiom ; owl:annotatedTarget :B .",
+            ["New York SubClassOf B"],
+            "Left out of the ontology: annotations 1.",
+        ),
+        (
+            "DataPropertyRange(:d rdf:XMLLiteral)"
+            ' DataPropertyRange(:e DatatypeRestriction(xsd:int xsd:minInclusive "1"))',
+            ":d rdfs:range rdf:XMLLiteral . :e rdfs:range [ a rdfs:Datatype ;"
+            "owl:onDatatype xsd:int ; owl:withRestrictions ([ xsd:minInclusive 1 ]) ] .",
+            [],
+            "Left out of the ontology: data property axioms 2.",
         ),
         (
             "ClassAssertion(ObjectIntersectionOf(:A ObjectHasValue(ObjectInverseOf(:r) :b)"
@@ -429,6 +451,19 @@ def test_xml_entities_bases_and_encodings(write):
         <SubClassOf><Class IRI="&e;café"/><Class IRI="#B"/></SubClassOf></Ontology>"""
     kb, _ = load(write("a.owl", content.encode("latin-1")))
     assert said(kb) == {"http://e.org/café SubClassOf http://base.org/o#B"}
+    content = '<?xml version="1.0" encoding="ISO-8859-1"?>' + RDF_XML.format('<e:A rdf:about="a"/>')
+    assert said(load(write("b.owl", content))[0]) == {"a Type http://e.org/A"}
+
+
+@pytest.mark.parametrize(
+    ("more", "count"),
+    [("", 0), (',"age": [1, 2], "e:s": {"@id": "e:b c"}', 3)],
+)
+def test_what_json_ld_ignores_is_counted(more, count, write):
+    content = '{"@context": {"e": "http://e.org/"}, "@id": "e:a", "e:r": {"@id": "e:b"}'
+    kb, notes = load(write("a.jsonld", content + more + "}"))
+    assert len(kb.facts) == 1
+    assert (f"undefined key or illegal IRI {count}" in notes) if count else "Left" not in notes
 
 
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
@@ -439,6 +474,8 @@ LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
     [
         ("a.owl", "a\tr\tb\n", "does not start as an RDF, OWL or OBO file"),
         ("a.obo", "\n", "is empty"),
+        ("a.ttl", gzip.compress(SAVED["ttl"]), "is compressed or an archive"),
+        ("a.zip", b"PK\x03\x04\x14", "is compressed or an archive"),
         ("a.ttl", turtle(":a :r :b .\n:a :r\n:b :c ."), "line 9: not Turtle"),
         ("a.owl", functional("SubClassOf(:A)"), "line 9: not OWL functional syntax"),
         ("a.omn", "Ontology:\nClass: <a:b>\n Below: <a:c>", "line 3: not Manchester"),
@@ -485,6 +522,7 @@ def test_obo_ids_obsolete_terms_and_qualifiers(write):
         relationship: part_of GO:3 {gci_relation="near", gci_filler="GO:4"}
         relationship: part_of GO:4 {cardinality="0"}
         relationship: never_in GO:4
+        relationship: about GO:4
         intersection_of: GO:3
 
         [Term]
@@ -494,6 +532,10 @@ def test_obo_ids_obsolete_terms_and_qualifiers(write):
         [Typedef]
         id: part_of
         xref: BFO:0000050
+
+        [Typedef]
+        id: about
+        is_class_level: true
 
         [Typedef]
         id: never_in

@@ -80,9 +80,28 @@ def test_reason_writes_all_that_follows_and_lists_the_unsatisfiable(tmp_path, ca
     assert (tmp_path / "out/mine.txt").read_text() == "mine"
 
 
+def test_what_holds_of_an_individual_is_written_for_each_of_its_names(tmp_path, capsys):
+    body = """SameIndividual(:al :bert :elsewhere) ClassAssertion(:Boy :bert)
+        ObjectPropertyAssertion(:knows :zoe :al) ObjectPropertyAssertion(:knows :bert :bert)"""
+    words = [f"--ontology={ontology(tmp_path, body)}", "--train_queries=1", "--eval_queries=1"]
+    assert cli.dispatch(["prepare", *words, f"--out={tmp_path}/data"]) == 0
+    more = ontology(tmp_path, "ClassAssertion(:Tall :bert) SubClassOf(:Tall :Big)")
+    words = ["reason", f"--data={tmp_path}/data", f"--ontology={more}", f"--out={tmp_path}/out"]
+    assert cli.dispatch(words) == 0
+    assert "1 subsumption, 6 types, 6 facts" in capsys.readouterr().out
+    both = ("al", "bert")
+    types = {(name, concept) for name in both for concept in ("Boy", "Tall", "Big")}
+    assert table(tmp_path / "out/types.tsv") == types
+    facts = {(head, "knows", tail) for head in ("zoe", *both) for tail in both}
+    assert table(tmp_path / "out/facts.tsv") == facts
+    reasoner = lqac_jax.load_dataset(tmp_path / "data").knowledge.whole.reasoner
+    assert reasoner.entails(lqac_jax.entities("bert"), Concept("Boy"))
+
+
 @pytest.mark.parametrize("command", ["reason", "prepare"])
 def test_an_inconsistent_knowledge_base_is_one_line_and_no_output(command, tmp_path, capsys):
-    body = "ObjectPropertyAssertion(:hasChild :zoe :flint) ClassAssertion(:Rock :flint)"
+    body = "ObjectPropertyAssertion(:hasChild :zoe :flint) ClassAssertion(:Rock :stone)"
+    body += " SameIndividual(:flint :stone)"
     words = [command, f"--ontology={ontology(tmp_path, FAMILY + body)}", f"--out={tmp_path}/out"]
     assert cli.dispatch(words) == 1
     line = capsys.readouterr().err.splitlines()[-1]
@@ -91,6 +110,7 @@ def test_an_inconsistent_knowledge_base_is_one_line_and_no_output(command, tmp_p
         "zoe hasChild flint",
         "hasChild Range Person",
         "DisjointWith",
+        "flint SameAs stone",
     ):
         assert part in line
     assert not (tmp_path / "out").exists()
@@ -197,9 +217,9 @@ def test_an_answer_may_rest_on_a_child_without_a_name(family, capsys):
     assert explained(family, "hasChild some Animal", "zoe") == (
         "entailed",
         [
-            ("zoe is a Parent", "stated"),
+            ("zoe has type Parent", "stated"),
             ("zoe hasChild (some Person)", "entailed", "Parent SubClassOf hasChild some Person"),
-            ("(some Person) is a Animal", "entailed", "Person SubClassOf Animal"),
+            ("(some Person) has type Animal", "entailed", "Person SubClassOf Animal"),
         ],
     )
     words = ["ask", f"--run={family.folder}", "Parent and ancestorOf some Person", "--explain"]

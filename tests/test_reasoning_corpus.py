@@ -14,8 +14,7 @@ ARCHIVE = pathlib.Path(__file__).parents[2] / "shared/data/ontologies.tar.xz"
 NAMES = ["ore_cations", "ore_tcell", "lubm1_dept0", "owl2bench_el1", "galen", "go_extract"]
 # Conformance inputs whose answers need a construct that is not supported.
 BEYOND = {
-    "equality of individuals": [
-        "SameIndividual.taxonomy",
+    "different individuals, or equality that is entailed": [
         "InconsistentDifferentSameIndividual.taxonomy",
         "InconsistentManyDifferentSameIndividual.taxonomy",
         "HasValue.classquery",

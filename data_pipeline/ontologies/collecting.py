@@ -102,7 +102,8 @@ class Collector:
         return self._entities.get(iri) or self._entities.setdefault(iri, iris.plain(iri))
 
     def blank(self, label: str) -> str:
-        return self.entity(f"{iris.BLANK}{self.document}.{label.removeprefix(iris.BLANK)}")
+        """The name of one of this document's anonymous individuals."""
+        return f"{iris.BLANK}{self.document}.{label.removeprefix(iris.BLANK)}"
 
     def role(self, iri: str) -> Role:
         return self._roles.get(iri) or self._roles.setdefault(iri, Role(iris.plain(iri)))
@@ -143,6 +144,10 @@ class Collector:
         else:
             head, tail = (tail, head) if role.inverse else (head, tail)
             self._rows["facts"].append((head, role.name, tail))
+
+    def add_same(self, names: Iterable[str]) -> None:
+        """Declares none of them: most links to other data sets lead to nothing that is here."""
+        self.said.same += itertools.pairwise(map(iris.plain, names))
 
     def add_type(self, entity: str, concept: expressions.Expression) -> None:
         if _is_named(concept):

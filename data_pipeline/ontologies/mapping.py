@@ -49,10 +49,11 @@ _CONSTRUCTORS = (
 )
 _PARTS = {*_CONSTRUCTORS, *_QUANTIFIERS, *_CARDINALITIES, "owl:hasValue", "owl:hasSelf"}
 _PARTS |= {"owl:onClass", "owl:onDataRange", "owl:onDatatype", "owl:withRestrictions"}
+_PARTS |= {f"xsd:{end}{how}clusive" for end in ("min", "max") for how in ("In", "Ex")}
+_PARTS |= {"xsd:length", "xsd:minLength", "xsd:maxLength", "xsd:pattern"}
 _PARTS |= {"rdf:first", "rdf:rest", "owl:members", "owl:distinctMembers"}
 # Predicates and types that stand for an axiom which the reasoner has no use for.
 _LEFT_OUT = {
-    "owl:sameAs": "SameIndividual",
     "owl:differentFrom": "DifferentIndividuals",
     "owl:AllDifferent": "DifferentIndividuals",
     "owl:propertyDisjointWith": "DisjointObjectProperties",
@@ -67,6 +68,15 @@ _LEFT_OUT = {
     f"owl:{name}Property": f"{name}ObjectProperty"
     for name in ("Functional", "InverseFunctional", "Irreflexive", "Asymmetric")
 }
+_DATA: tuple[str, ...] = (
+    '"',
+    "xsd:",
+    "rdfs:Literal",
+    "rdf:langString",
+    "rdf:PlainLiteral",
+    "rdf:XMLLiteral",
+)
+_DATA += ("rdf:HTML", "rdf:JSON", "owl:real", "owl:rational")
 _THING = axioms.THING.name
 _MALFORMED = "malformed OWL"
 _MAX_NODES = 100_000  # Blank nodes can be shared, so a short file can describe a vast tree.
@@ -188,6 +198,8 @@ class Graph:
             into.add_domain(role(node), concept(value))
         elif predicate == "rdfs:range":
             into.add_range(role(node), concept(value))
+        elif predicate == "owl:sameAs" and not value.startswith(('"', "(")):
+            into.add_same([node, value])
         elif predicate in ("owl:imports", "owl:versionIRI"):
             (into.imports if predicate == "owl:imports" else into.documents).add(value)
         else:
@@ -227,9 +239,7 @@ class Graph:
         """Whether a node is a literal, or a set of them."""
         types = self._about.get(node, {}).get("rdf:type", ())
         return (
-            _short(node).startswith(('"', "xsd:", "rdfs:Literal", "rdf:langString", "rdf:Plain"))
-            or "rdfs:Datatype" in types
-            or "owl:DataRange" in types
+            _short(node).startswith(_DATA) or "rdfs:Datatype" in types or "owl:DataRange" in types
         )
 
     def _one(self, node: str, predicate: str) -> str:

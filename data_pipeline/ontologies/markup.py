@@ -1,12 +1,15 @@
 """Makes an XML document plain for the RDF and OWL parsers, which know little of XML's options."""
 
 import io
+import re
 import xml.sax
 from xml.parsers import expat
 from xml.sax import expatreader, saxutils
 
 from lqac_data import text
 from lqac_jax import errors, storage
+
+_OTHER_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf-8)""", re.IGNORECASE)
 
 
 def read(path: storage.PathLike) -> str:
@@ -18,7 +21,7 @@ def read(path: storage.PathLike) -> str:
     with text.opened(path) as stream:
         data = stream.read()
     try:
-        if b"<!ENTITY" not in data and (data.isascii() or b"utf-8" in data[:100].lower()):
+        if b"<!ENTITY" not in data and not _OTHER_ENCODING.match(data):
             expat.ParserCreate().Parse(data, True)
             return data.decode()
         plain, parser = io.StringIO(), _Parser()

@@ -128,9 +128,9 @@ class _Translator:
         self._metadata = {
             own
             for own, stanza in self._stanzas
-            if stanza.kind == "Typedef" and stanza.is_true("is_metadata_tag")
+            if stanza.kind == "Typedef"
+            and (stanza.is_true("is_metadata_tag") or stanza.is_true("is_class_level"))
         }
-        into.add_prefixes(self._spaces | {"obo": iris.OBO})
         into.documents.update(self._base[:-1] + end for end in ("", ".owl", ".obo"))
 
     def translate(self) -> None:
@@ -147,6 +147,7 @@ class _Translator:
                 into.annotate(self._role_iri(own), collecting.DEPRECATED, "true")
             else:
                 self._add(own, stanza)
+        into.add_prefixes(self._spaces | {"obo": iris.OBO})
 
     def _add(self, own: str, stanza: _Stanza) -> None:
         into, logic = self._into, _LOGIC[stanza.kind]
@@ -259,7 +260,7 @@ class _Translator:
             return own
         if not colon:
             return self._base + urllib.parse.quote(own, safe="")
-        return self._spaces.get(prefix, f"{iris.OBO}{prefix}_") + local
+        return self._spaces.setdefault(prefix, f"{iris.OBO}{prefix}_") + local
 
     def _role_iri(self, own: str) -> str:
         return self._iri(self._shorthands.get(own, own))

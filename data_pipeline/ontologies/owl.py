@@ -10,7 +10,7 @@ import pyhornedowl
 
 from lqac_data import syntaxes, text
 from lqac_data.ontologies import collecting, markup, weakening
-from lqac_jax import errors, expressions, storage
+from lqac_jax import errors, expressions, iris, storage
 
 _SERIALISATIONS: dict[str, Any] = {
     syntaxes.FUNCTIONAL: "ofn",
@@ -18,6 +18,7 @@ _SERIALISATIONS: dict[str, Any] = {
     syntaxes.MANCHESTER: "omn",
 }
 _MAX_NESTING = 500  # The parsers recurse, and a few thousand levels end the process.
+_STRING = r'"(?:[^"\\]|\\.)*+"'
 _LEFT_OUT = {
     "Annotation": collecting.ANNOTATIONS,
     "DataPropertyAssertion": collecting.LITERALS,
@@ -32,7 +33,7 @@ def read(path: storage.PathLike, syntax: str, into: collecting.Collector) -> Non
     else:  # The standard prefixes need no declaration, but py-horned-owl wants one.
         declare = "Prefix({}:=<{}>) " if syntax == syntaxes.FUNCTIONAL else "Prefix: {}: <{}> "
         content = "".join(itertools.starmap(declare.format, collecting.STANDARD_PREFIXES.items()))
-        content += text.read(path)
+        content = _without_escaped_curies(content + text.read(path))
     if _nesting(content, syntax) > _MAX_NESTING:
         raise errors.InputError(f"{path}: expressions are nested more than {_MAX_NESTING} deep.")
     try:
@@ -45,6 +46,21 @@ def read(path: storage.PathLike, syntax: str, into: collecting.Collector) -> Non
     add = _Translator(into).add
     for annotated in document.get_components():
         add(annotated.component)
+        into.leave_out(collecting.ANNOTATIONS, len(annotated.ann))
+
+
+def _without_escaped_curies(content: str) -> str:
+    """Writes names such as `:New%20York` as full IRIs. py-horned-owl refuses them."""
+    if "%" not in content:
+        return content
+    prefixes = dict(re.findall(r"Prefix\s*[(:]\s*([\w.-]*):\s*=?\s*<([^>]*)>", content))
+
+    def expanded(found: re.Match[str]) -> str:
+        iri = found[1] and iris.expand(found[1], prefixes)
+        return f"<{iri}>" if iri else found[0]
+
+    curie = r"(?<![\w.%:-])[\w.-]*+:[\w.-]*+%[\w.%-]*"
+    return re.sub(rf"{_STRING}|<[^<>\s]*>|#.*|({curie})", expanded, content)
 
 
 def _absolute(content: str) -> str:
@@ -61,7 +77,7 @@ def _nesting(content: str, syntax: str) -> int:
         slashes = re.findall(r"<(/?)(?:\w+:)?Object(?:Some|All|Inter|Union|Compl|M|Ex)", content)
         is_closing = np.array(slashes, str) == "/"
     else:
-        codes = np.frombuffer(re.sub(r'"(?:[^"\\]|\\.)*+"', "", content).encode(), np.uint8)
+        codes = np.frombuffer(re.sub(_STRING, "", content).encode(), np.uint8)
         is_closing = codes[(codes == ord("(")) | (codes == ord(")"))] == ord(")")
     return int(np.cumsum(np.where(is_closing, -1, 1)).max(initial=0))
 
@@ -102,6 +118,7 @@ class _Translator:
             "ObjectPropertyAssertion": lambda c: into.add_fact(
                 individual(c.source), role(c.ope), individual(c.target)
             ),
+            "SameIndividual": lambda c: into.add_same(map(self._name, c.first)),
             "SubClassOf": lambda c: into.add_subclass(expression(c.sub), expression(c.sup)),
             "EquivalentClasses": lambda c: into.add_equivalent(map(expression, c.first)),
             "DisjointClasses": lambda c: into.add_disjoint(map(expression, c.first)),
@@ -128,8 +145,7 @@ class _Translator:
             self.into.leave_out(next((_LEFT_OUT[k] for k in _LEFT_OUT if k in kind), kind))
 
     def individual(self, node: Any) -> str:
-        name = node.first
-        return self.into.blank(name) if isinstance(name, str) else self.into.entity(str(name))
+        return self.into.entity(self._name(node))
 
     def role(self, node: Any) -> collecting.Role:
         if type(node).__name__ == "InverseObjectProperty":
@@ -158,6 +174,10 @@ class _Translator:
             inner = self.expression(node.bce, depth + 1)
             return self.role(node.ope).restrict(kind, inner, getattr(node, "n", 0))
         return weakening.Unsupported(collecting.DATA_RESTRICTIONS if "Data" in kind else kind)
+
+    def _name(self, individual: Any) -> str:
+        name = individual.first
+        return self.into.blank(name) if isinstance(name, str) else str(name)
 
     def _annotate(self, assertion: Any) -> None:
         annotation, subject = assertion.ann, assertion.subject

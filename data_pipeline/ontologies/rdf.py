@@ -1,5 +1,6 @@
 """Sorts RDF triples: facts and types stay in arrays, and OWL's vocabulary goes to `mapping`."""
 
+import bisect
 import json
 from collections.abc import Iterable, Sequence
 
@@ -10,8 +11,6 @@ import pyarrow.compute as pc
 from lqac_data import statements
 from lqac_data.ontologies import collecting, mapping, triples
 from lqac_jax import iris
-
-_BUILT_IN = "^<(?:" + "|".join(mapping.NAMESPACES.values()) + ")"
 
 
 def read(documents: Sequence[tuple[int, list[pa.Array]]], into: collecting.Collector) -> None:
@@ -63,16 +62,24 @@ class _Terms:
         self._written, numbers = _encoded(pa.chunked_array(chunks))
         self.triples = numbers.reshape(-1, triples.PIECES)[:, :3]
         self.is_literal, self.is_iri = self.starting('"'), self.starting("<")
-        self.is_built_in = _mask(pc.match_substring_regex(self._written, _BUILT_IN))
+        self.is_built_in = self.starting(*(f"<{own}" for own in mapping.NAMESPACES.values()))
+        self._may_change = self.starting(f"<{iris.OBO}", f"<{iris.BASE}")
         self._names = pc.ascii_trim(self._written, "<> ")
 
-    def starting(self, mark: str) -> np.ndarray:
-        return _mask(pc.starts_with(self._written, mark))
+    def starting(self, *marks: str) -> np.ndarray:
+        """The terms are sorted, so those that start alike stand together."""
+        found = np.zeros(len(self._written), bool)
+        for mark in marks:
+            bounds = mark, mark[:-1] + chr(ord(mark[-1]) + 1)
+            start, stop = (bisect.bisect_left(self._written, bound, key=str) for bound in bounds)
+            found[start:stop] = True
+        return found
 
     def among(self, names: Iterable[str]) -> np.ndarray:
         if not (wanted := list(names)):
             return np.zeros(len(self._names), bool)
-        return _mask(pc.is_in(self._names, pa.array(wanted, pa.large_string())))
+        found = pc.is_in(self._names, pa.array(wanted, pa.large_string()))
+        return found.to_numpy(zero_copy_only=False)
 
     def take(self, numbers: np.ndarray) -> pa.Array:
         """IRIs without their brackets, blank nodes, and literals with their quotes."""
@@ -83,12 +90,13 @@ class _Terms:
 
     def column(self, numbers: np.ndarray) -> statements.Column:
         used, codes = statements.compact(numbers, len(self._names))
-        names = self._names.take(used)
-        plain = names.to_pylist()
-        may_change = pc.match_substring_regex(names, f"^(?:{iris.OBO}|{iris.BASE})")
-        for number in np.flatnonzero(_mask(may_change)).tolist():
+        return statements.Column(self.ids(used), codes)
+
+    def ids(self, numbers: np.ndarray) -> list[str]:
+        plain = self.names(numbers)
+        for number in np.flatnonzero(self._may_change[numbers]).tolist():
             plain[number] = iris.plain(plain[number])
-        return statements.Column(plain, codes)
+        return plain
 
 
 def _encoded(terms: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
@@ -98,18 +106,12 @@ def _encoded(terms: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     groups = table.group_by("term", use_threads=False).aggregate([("place", "list")])
     places, numbers = groups["place_list"], np.empty(len(terms), np.int32)
     distinct = groups["term"].cast(pa.large_string()).combine_chunks()
-    order = pc.sort_indices(
-        distinct
-    ).to_numpy()  # Far quicker here than later, as Python's strings.
+    order = pc.sort_indices(distinct).to_numpy()  # Far quicker than later, as Python's strings.
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
     sizes = pc.list_value_length(places).to_numpy()
     numbers[pc.list_flatten(places).to_numpy()] = np.repeat(ranks, sizes)
     return distinct.take(order), numbers
-
-
-def _mask(array: pa.Array) -> np.ndarray:
-    return array.to_numpy(zero_copy_only=False)
 
 
 def _with_own_blanks(chunks: list[pa.Array], document: int) -> Iterable[pa.Array]:
@@ -127,7 +129,7 @@ def _with_own_blanks(chunks: list[pa.Array], document: int) -> Iterable[pa.Array
 
 
 def _annotate(terms: _Terms, rows: np.ndarray, into: collecting.Collector) -> None:
-    subjects, predicates, literals = rows.T
+    subjects, predicates, literals = rows[np.argsort(rows[:, 2])].T  # The collector sorts by text.
     parts = pc.split_pattern(terms.take(literals), '"', max_splits=1, reverse=True)
     quoted, tails = pc.list_element(parts, 0), pc.list_element(parts, 1)
     # N-Triples' escapes are JSON's. Control characters that need none may stand as they are.
@@ -136,11 +138,12 @@ def _annotate(terms: _Terms, rows: np.ndarray, into: collecting.Collector) -> No
     )
     languages = tails.dictionary_encode()
     kinds = predicates.astype(np.int64) * len(tails) + languages.indices.to_numpy()
-    for kind in np.unique(kinds).tolist():
-        own, (predicate, language) = kinds == kind, divmod(kind, len(tails))
+    order = np.argsort(kinds, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(kinds[order], prepend=-1)))[1:]:
+        predicate, language = divmod(int(kinds[own[0]]), len(tails))
         tail = languages.dictionary[language].as_py()
         into.annotate_all(
-            zip(terms.column(subjects[own]).cells(), values[own].tolist(), strict=True),
+            zip(terms.ids(subjects[own]), values[own].tolist(), strict=True),
             terms.names(np.array([predicate]))[0],
             tail[1:] if tail.startswith("@") else "",
         )

@@ -38,7 +38,8 @@ def read(
             document = triples.read(path, syntax, skip_bad_lines=skip_bad_lines)
             into.add_prefixes(document.prefixes)
             graphs.append((into.document, document.chunks))
-            detail = f": triples {sum(map(len, document.chunks)) // triples.PIECES:,}"
+            detail = f": triples {document.size:,}"
+            into.leave_out("JSON-LD values with an undefined key or illegal IRI", document.ignored)
             if bad := document.skipped:
                 detail += f", bad lines skipped {len(bad):,} (the first is line {bad[0]})"
         else:

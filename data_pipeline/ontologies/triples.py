@@ -39,11 +39,17 @@ class Document(NamedTuple):
         chunks: Lines of N-Triples cut into `PIECES`: three terms, each with its space, and a dot.
         prefixes: Those that the file declares.
         skipped: The numbers of the lines that could not be read.
+        ignored: How many values of JSON-LD make no triple.
     """
 
     chunks: list[pa.Array]
     prefixes: dict[str, str]
     skipped: list[int]
+    ignored: int = 0
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.chunks)) // PIECES
 
 
 def read(path: storage.PathLike, syntax: str, *, skip_bad_lines: bool = False) -> Document:
@@ -54,7 +60,16 @@ def read(path: storage.PathLike, syntax: str, *, skip_bad_lines: bool = False) -
     else:
         parts = _whole(path, syntax, document.prefixes)
     document.chunks.extend(map(_pieces, filter(None, parts)))
+    if syntax == syntaxes.JSON_LD:
+        return document._replace(ignored=_count_ignored(path, document.size))
     return document
+
+
+def _count_ignored(path: storage.PathLike, size: int) -> int:
+    """How many more triples JSON-LD would give if every key were defined and every IRI legal."""
+    whole = f'{{"@context": {{"@vocab": "{_NO_BASE}"}}, "@graph": {text.read(path)}}}'
+    quads = pyoxigraph.parse(whole, _FORMATS[syntaxes.JSON_LD], base_iri=_NO_BASE, lenient=True)
+    return sum(1 for _ in quads) - size
 
 
 def _places(data: bytes, mark: str) -> np.ndarray:

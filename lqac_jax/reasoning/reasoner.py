@@ -118,6 +118,8 @@ class Reasoner:
                 return
             first, names = int(clashes[0]), self.kb.names.entities
             entity, clash = names.ids[first], self.unnamed.why_type(first, self.rules.bottom)
+            same = (own for own in self.kb.ontology if isinstance(own, axioms.Same))
+            clash += [own for own in same if entity in own.names]
             others = f" (one of {len(clashes):,} such individuals)" if len(clashes) > 1 else ""
             subject = f"{expressions.quote(entity)}{others} cannot exist"
         raise Inconsistent(

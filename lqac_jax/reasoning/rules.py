@@ -67,6 +67,8 @@ class Rules:
         self.arrivals: dict[int, tuple[int, int]] = {}
         self.assertions: list[tuple[int, int, axioms.Axiom]] = []
         self._entity_ids = kb.names.entities.ids
+        same = (axiom.names for axiom in ontology if isinstance(axiom, axioms.Same))
+        self._same = {name: names[0] for names in same for name in names}
         self._nodes: dict[Hashable, int] = {name: node for node, name in self.concepts.items()}
         self._fillers: dict[int, dict[int, int]] = {}
         self._lifts: dict[int, list[Lift]] = {}
@@ -90,11 +92,11 @@ class Rules:
         return node
 
     def entity(self, name: str) -> int | None:
-        return self._entity_numbers.get(name)
+        return self._entity_numbers.get(self._same.get(name, name))
 
     def nominal(self, name: str) -> int:
         """The node `{name}`. For a name that is no entity it is a class like any other."""
-        node = self._node(("entity", name))
+        node = self._node(("entity", self._same.get(name, name)))
         if (entity := self.entity(name)) is not None:
             self.entities[node] = entity
         return node
