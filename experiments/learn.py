@@ -75,7 +75,10 @@ def run(fv: flags.FlagValues) -> None:
     posed = base_sets.read_questions(question_file, names) if question_file else None
     members = base_set.checked(_members(fv, task.kb, posed or ()))
     queries = base_sets.read_queries(fv.queries, names) if fv.queries else members
-    truth = parts.terminology(_extended(task.kb, fv.truth, fv)) if fv.truth else task.ontology
+    truth = task.ontology
+    if fv.truth:
+        whole = _extended(task.kb, fv.truth, fv)
+        truth = parts.respelled(parts.terminology(whole), whole.names, names)
     reporter = contextlib.nullcontext(progress.ignore) if kind == "human" else display.reporter()
     with _resumable(answers), _expert(fv, kind, where, task, members) as expert, reporter as report:
         learned = session.learn(

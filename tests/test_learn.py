@@ -470,3 +470,20 @@ def test_real_ontologies_are_learned_with_under_half_of_paclos_questions(tmp_pat
         assert ours.recall >= max(least, theirs.recall - 0.001)
         shares.append(ours.questions / theirs.questions)
     assert np.mean(shares) <= 0.5
+
+
+def test_an_ontology_of_iris_meets_data_in_plain_names(lqac, write):
+    def ontology(name, prefix, body):
+        return write(name, f"Prefix(:=<{prefix}>) Ontology({body})")
+
+    known = "ClassAssertion(:Dog :rex) ClassAssertion(:Cat :tom) Declaration(Class(:Pet))"
+    known += " ObjectPropertyAssertion(:fed :ann :tom) ObjectPropertyRange(:fed :Pet)"
+    plain = ontology("plain.ofn", "urn:lqac:name#", known)
+    whole = ontology("whole.ofn", "http://example.org/", "SubClassOf(:Dog :Pet)")
+    small = ["--train_queries=1", "--eval_queries=1", "--holdout=0"]
+    lqac("prepare", f"--ontology={plain}", *small, "--out=data")
+    learn = ["learn", "--data=data", "--format=json"]
+    by_data = json.loads(lqac(*learn, "--oracle=data", f"--truth={whole}", "--out=a.owl"))
+    assert by_data["evaluation"]["known"]["micro_recall"] == 0.75
+    by_reasoner = json.loads(lqac(*learn, f"--oracle=reasoner:{whole}", "--out=b.owl"))
+    assert [by_reasoner["evaluation"][key]["answers"] for key in ("known", "learned")] == [3, 4]

@@ -1,8 +1,9 @@
 """A knowledge base's two parts: what it says of individuals (ABox), and of classes (TBox)."""
 
 import dataclasses
+from collections.abc import Iterable
 
-from lqac_jax import axioms, expressions, iris, knowledge
+from lqac_jax import axioms, expressions, iris, knowledge, vocabulary
 
 
 def terminology(kb: knowledge.KnowledgeBase) -> list[axioms.Axiom]:
@@ -31,13 +32,25 @@ def starting_point(
     if known is None:
         return assertions(whole)
     hierarchy = knowledge.Hierarchy(known.hierarchy.rows, whole.num_concepts)
+    ontology = respelled(known.ontology, known.names, whole.names)
     if known.num_entities:
-        names = whole.names._replace(entities=known.names.entities)
-        return knowledge.KnowledgeBase(names, known.facts, known.types, hierarchy, known.ontology)
+        ids = whole.names.entities.ids[: known.num_entities]
+        names = whole.names._replace(entities=dataclasses.replace(known.names.entities, ids=ids))
+        return knowledge.KnowledgeBase(names, known.facts, known.types, hierarchy, ontology)
     bare = assertions(whole)
-    return dataclasses.replace(
-        bare, hierarchy=hierarchy, ontology=(*bare.ontology, *known.ontology)
-    )
+    return dataclasses.replace(bare, hierarchy=hierarchy, ontology=(*bare.ontology, *ontology))
+
+
+def respelled(
+    ontology: Iterable[axioms.Axiom], old: vocabulary.Vocabulary, new: vocabulary.Vocabulary
+) -> tuple[axioms.Axiom, ...]:
+    """The axioms in `new` ids. One vocabulary extends the other, which may give a name an IRI."""
+    ids = {
+        (own.kind, before): after
+        for own, other in zip(old, new, strict=True)
+        for before, after in zip(own.ids, other.ids, strict=False)
+    }
+    return tuple(axioms.renamed(axiom, lambda *key: ids.get(key, key[1])) for axiom in ontology)
 
 
 def with_classes_of(
@@ -60,4 +73,5 @@ def with_classes_of(
 
 
 def _is_assertion(axiom: axioms.Axiom) -> bool:
-    return isinstance(axiom, axioms.SubClassOf) and isinstance(axiom.sub, expressions.OneOf)
+    is_type = isinstance(axiom, axioms.SubClassOf) and isinstance(axiom.sub, expressions.OneOf)
+    return is_type or isinstance(axiom, axioms.Same)

@@ -88,7 +88,7 @@ def _fit_links(
         return (_LIKELIHOOD * weights[:, None] * surprise - shares * ranking).sum(axis=1).mean()
 
     some = jax.tree.map(lambda column: column[:: 1 + len(found) // 1_000], features)
-    params = dict.fromkeys(("rest", "count"), heads.scaled_to(features.pair))
+    params = dict.fromkeys(("rest", "count"), heads.scaled_to(np.asarray(features.pair)))
     params["candidate"] = heads.scaled_to(np.asarray(links.candidate_inputs(some)))
     table = features, found, shares, weights
     return heads.fit(loss, params, table, batch_size=128, epochs=16, decay=0.5)
