@@ -9,7 +9,7 @@ import pytest
 import lqac_jax
 from lqac_jax import Concept, Propagation, Schedule, parse, queries
 from lqac_jax.kernels import tiling
-from lqac_jax.models.propagation import fitting, links, rules
+from lqac_jax.models.propagation import calibration, fitting, links, rules
 
 
 def _degrees(run, query):
@@ -181,3 +181,16 @@ def test_resuming_and_four_devices_give_the_same_answers(world, default_run, tmp
     np.testing.assert_allclose(_degrees(run, query), _degrees(default_run, query), atol=0.02)
     moved = lqac_jax.load_run(default_run.folder)
     np.testing.assert_allclose(_degrees(moved, query), _degrees(default_run, query), atol=1e-5)
+
+
+def test_answers_that_one_edge_would_bring_are_as_likely_as_that_edge(default_run):
+    degrees, unknown = np.full((2, 50), 0.2, np.float32), np.zeros((2, 50), bool)
+    first, _ = calibration.inputs(degrees, np.float32([0.2, 10]), unknown, np.zeros(3, np.float32))
+    np.testing.assert_allclose(jax.nn.sigmoid(first[:, 0]), [0.96, 0.2], atol=0.01)
+    bound = queries.bind(
+        parse("inverse speaks some (borders value Iceland)"), default_run.data.knowledge.whole.names
+    )
+    degrees, (ways,), *_ = default_run.scorer._raw(bound)
+    assert (
+        degrees.max() - 1e-6 <= ways <= _degrees(default_run, "borders value Iceland").sum() * 1.1
+    )

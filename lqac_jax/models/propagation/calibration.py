@@ -32,13 +32,17 @@ def _longest_chain(shape: expressions.Expression) -> int:
 
 @jax.jit
 def inputs(
-    degrees: jax.Array, is_known: jax.Array, shape: jax.Array
+    degrees: jax.Array, ways: jax.Array, is_known: jax.Array, shape: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """(batch, entities) first logits, minus infinity for known answers, and (batch, features)."""
+    """(batch, entities) first logits, minus infinity for known answers, and (batch, features).
+
+    `ways` bounds the chance that a query has an answer, since one edge can bring many at once.
+    """
     unknown = jnp.where(is_known, 0, degrees)
     num_known, mass = is_known.sum(axis=1), unknown.sum(axis=1)
     is_empty = num_known == 0
-    divisor = jnp.where(is_empty, jnp.minimum(mass + _IMPLAUSIBLE, 1), 1)
+    any_answer = jnp.maximum(jnp.minimum(ways, mass), unknown.max(axis=1))
+    divisor = jnp.where(is_empty, jnp.minimum(any_answer + _IMPLAUSIBLE, 1), 1)
     chances = 0.98 * unknown / divisor[:, None]
     # An empty query's mass is no feature: validation holds no absurd query to learn that from.
     log_mass = jnp.log(mass + _IMPLAUSIBLE) / 4
@@ -56,8 +60,8 @@ def logits(weights: jax.Array, first_logits: jax.Array, features: jax.Array) -> 
 
 @jax.jit
 def log_probabilities(
-    weights: jax.Array, degrees: jax.Array, is_known: jax.Array, shape: jax.Array
+    weights: jax.Array, degrees: jax.Array, ways: jax.Array, is_known: jax.Array, shape: jax.Array
 ) -> jax.Array:
     """(batch, entities). A known answer keeps its degree."""
-    predicted = jax.nn.log_sigmoid(logits(weights, *inputs(degrees, is_known, shape)))
+    predicted = jax.nn.log_sigmoid(logits(weights, *inputs(degrees, ways, is_known, shape)))
     return jnp.where(is_known, jnp.log(degrees), predicted)

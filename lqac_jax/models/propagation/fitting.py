@@ -139,11 +139,9 @@ def _fit_calibration(model: scorer.Scorer, data: datasets.Dataset) -> np.ndarray
     shards, parts, rng = data.shards("valid-natural"), [], np.random.default_rng(0)
     for name, shard in shards.items():
         limit = _MAX_QUERIES if name == "1p" else _MAX_QUERIES // len(shards)
-        shape = calibration.shape_features(shard.batch.shape)
-        for batch, easy, hard in batching.with_answers(shard, model.kb, limit):
-            known = mesh.pad_rows(easy, len(batch))
-            first, features = jax.device_get(calibration.inputs(model.degrees(batch), known, shape))
-            rows, entities = np.nonzero(first[: len(easy)] > _LOWEST_LOGIT)
+        for batch, _, hard in batching.with_answers(shard, model.kb, limit):
+            first, features = model.calibration_inputs(batch)
+            rows, entities = np.nonzero(first[: len(hard)] > _LOWEST_LOGIT)
             sizes = np.bincount(rows)[rows]
             odds = np.minimum(_PREDICTIONS_PER_QUERY / sizes, 1)
             # One query's predictions stand or fall together, so many count for less each.

@@ -46,9 +46,7 @@ def build(config: models.Propagation, data: datasets.Dataset) -> interface.Objec
     every = math.ceil(num_steps / _NUM_CHECKS)
     return interface.Objective(
         init=init,
-        draw=functools.partial(
-            _draw, config, kb.entailed_facts, _fact_weights(kb), _odds(kb), codes
-        ),
+        draw=functools.partial(_draw, config, kb.entailed_facts, _odds(kb), codes),
         loss=functools.partial(loss, config),
         optimizer=optax.adagrad(rate, initial_accumulator_value=0, eps=1e-10),
         checks=interface.Checks(min(max(every, 50), 5_000), 1_000, ["1p"], ["instance"]),
@@ -92,7 +90,6 @@ def _with_types(
 def _draw(
     config: models.Propagation,
     facts: np.ndarray,
-    fact_weights: np.ndarray,
     odds: np.ndarray,
     codes: np.ndarray,
     seed: int,
@@ -108,7 +105,7 @@ def _draw(
     uniform = rng.integers(len(odds), size=config.negatives - half, dtype=np.int32)
     ids = {"ends": facts[chosen, ::2], "others": np.concatenate([by_degree, uniform])}
     weights = {
-        "ends": fact_weights[chosen] / (2 * config.batch_size),
+        "ends": np.full((len(chosen), 2), 0.5 / len(chosen), np.float32),
         "others": 1 / (config.negatives * odds[ids["others"]]),
     }
     rows = {"entities": ids, "relations": 2 * facts[chosen, 1:2] + np.arange(2, dtype=np.int32)}
@@ -124,15 +121,6 @@ def _odds(kb: knowledge.KnowledgeBase) -> np.ndarray:
     """The chance that one negative is each entity: half by degree, half uniform."""
     degrees = np.bincount(kb.entailed_facts[:, ::2].ravel(), minlength=kb.num_entities)
     return ((degrees / degrees.sum() + 1 / len(degrees)) / 2).astype(np.float32)
-
-
-def _fact_weights(kb: knowledge.KnowledgeBase) -> np.ndarray:
-    """(facts, 2 directions): an edge counts for less the more siblings it has."""
-    groups = kb.edges.find(
-        kb.entailed_facts[:, ::2], 2 * kb.entailed_facts[:, 1:2] + np.array([[0, 1]])
-    )
-    weights = kb.edges.sizes[groups] ** -0.5
-    return (weights / weights.mean()).astype(np.float32)
 
 
 def _type_codes(kb: knowledge.KnowledgeBase) -> np.ndarray:

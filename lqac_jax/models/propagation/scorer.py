@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -48,12 +48,8 @@ class Scorer:
     withheld: float = 0.0
 
     def instances(self, batch: queries.Queries) -> np.ndarray:
-        shape = calibration.shape_features(batch.shape)
-
         def score(piece: queries.Queries) -> jax.Array:
-            is_known = traversal.answers(self.kb, piece).toarray()
-            weights, degrees = self.params["calibration"], self._fold(piece).degrees
-            return calibration.log_probabilities(weights, degrees, is_known, shape)
+            return calibration.log_probabilities(self.params["calibration"], *self._raw(piece))
 
         return self._in_pieces(score, batch)
 
@@ -80,6 +76,9 @@ class Scorer:
         """(batch, entities): each query's fuzzy set, before calibration."""
         return self._in_pieces(lambda piece: self._fold(piece).degrees, batch)
 
+    def calibration_inputs(self, batch: queries.Queries) -> tuple[np.ndarray, np.ndarray]:
+        return self._in_pieces(lambda piece: calibration.inputs(*self._raw(piece)), batch)
+
     @functools.cached_property
     def link_predictor(self) -> links.Predictor:
         return links.Predictor(self.params, self.kb, self.devices)
@@ -95,15 +94,19 @@ class Scorer:
     def _fold(self, batch: queries.Queries) -> "_Set":
         return queries.fold(batch.shape, _Propagate(self, batch))
 
-    def _in_pieces(
-        self, score: Callable[[queries.Queries], interface.Scores], batch: queries.Queries
-    ) -> np.ndarray:
+    def _raw(self, batch: queries.Queries) -> tuple[interface.Scores, ...]:
+        """The arguments of `calibration.inputs`."""
+        found, is_known = self._fold(batch), traversal.answers(self.kb, batch).toarray()
+        ways = np.full(len(batch), found.ways, np.float32)
+        return found.degrees, ways, is_known, calibration.shape_features(batch.shape)
+
+    def _in_pieces(self, score: Callable[[queries.Queries], Any], batch: queries.Queries) -> Any:
         """Scores a few queries at a time, so that their sets stay in the cache."""
         size = tiling.tiles().pairs
         pieces = [batch[start : start + size] for start in range(0, len(batch), size)]
         # One piece's look-ups overlap another's products. Several devices must be called in order.
         with concurrent.futures.ThreadPoolExecutor(2 if self.devices.size == 1 else 1) as pool:
-            return np.concatenate(list(pool.map(score, pieces)))
+            return jax.tree.map(lambda *parts: np.concatenate(parts), *pool.map(score, pieces))
 
 
 class _Set(NamedTuple):
@@ -111,6 +114,7 @@ class _Set(NamedTuple):
     named: np.ndarray | None = None  # Its members, where it is just the entities named.
     concepts: np.ndarray | None = None  # For each query, the concept that it is.
     types: sparse.csr_array | None = None  # (batch, concepts): what ranges make of any member.
+    ways: np.ndarray | float = np.inf  # (batch,): at least the chance that it has a member.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +143,9 @@ class _Propagate:
         rates = functools.reduce(
             np.maximum, (self._predicted(degrees, anchors, *own) for own in rounds)
         )
+        starts = map(self.scorer.link_predictor.statistics.degrees, relations.tolist())
+        onward = [own[sources].sum() for own, (sources, _) in zip(degrees, starts, strict=True)]
+        ways = np.minimum(source.ways, rates.sum(axis=1) + onward)
         if anchors is not None:
             rates[*kb.edges.follow(kb.edges.find(anchors[:, 0], relations))] = np.inf
         else:
@@ -147,7 +154,8 @@ class _Propagate:
             ):
                 sources, targets = kb.edges.of_relation(relation)
                 np.add.at(row, targets, own[sources])
-        return _Set(_chances(rates), types=kb.target_types[relations] if kb.ontology else None)
+        types = kb.target_types[relations] if kb.ontology else None
+        return _Set(_chances(rates), types=types, ways=ways)
 
     def intersection(self, operands: Sequence[_Set]) -> _Set:
         ranges = [operand.types for operand in operands if operand.types is not None]
@@ -160,10 +168,12 @@ class _Propagate:
             is_implied = types[np.arange(len(self.batch)), operand.concepts]
             return np.where(is_implied[:, None], np.float32(1), operand.degrees)
 
-        return _Set(functools.reduce(_both, map(needed, operands)), types=types)
+        ways = functools.reduce(np.minimum, (operand.ways for operand in operands))
+        return _Set(functools.reduce(_both, map(needed, operands)), types=types, ways=ways)
 
     def union(self, operands: Sequence[_Set]) -> _Set:
-        return _Set(functools.reduce(_either, (operand.degrees for operand in operands)))
+        degrees = functools.reduce(_either, (operand.degrees for operand in operands))
+        return _Set(degrees, ways=sum(operand.ways for operand in operands))
 
     def complement(self, operand: _Set) -> _Set:
         return _Set(kernels.negation(operand.degrees))
