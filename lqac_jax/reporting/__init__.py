@@ -1,0 +1,1 @@
+"""One self-contained HTML page about one or several runs (docs/report.md)."""
