@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from lqac_jax import progress
+from lqac_jax.wording import counted as counted
+from lqac_jax.wording import printable as printable
 
 _SECONDS_BETWEEN_LINES = 10
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, so that a name cannot break a line or steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
-
-
-def counted(count: int, several: str) -> str:
-    """A count with its noun, which is given in the plural.
-
-    >>> counted(1, "entities"), counted(1, "subclass rows"), counted(1200, "facts")
-    ('1 entity', '1 subclass row', '1,200 facts')
-    """
-    one = several.removesuffix("ies") + "y" if several.endswith("ies") else several[:-1]
-    return f"{count:,} {one if count == 1 else several}"
 
 
 def say(message: str) -> None:
