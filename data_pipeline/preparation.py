@@ -1,17 +1,11 @@
 """From a user's tables to a data set: read, split, sample, write."""
 
-import concurrent.futures
 import dataclasses
-import os
-import pathlib
-from collections.abc import Mapping
 
 import numpy as np
 
-from lqac_data import assembly, betae, sampling, settings, splits
-from lqac_jax import datasets, errors, progress, queries, storage
-
-_MAX_WORKERS = 8
+from lqac_data import assembly, betae, pools, settings, shards, splits
+from lqac_jax import datasets, errors, progress, storage
 
 
 def prepare(
@@ -19,16 +13,28 @@ def prepare(
     out: storage.PathLike,
     *,
     config: settings.Preparation = settings.Preparation(),
+    workers: int | None = None,
+    dask: str | None = None,
     report: progress.Reporter = progress.ignore,
 ) -> datasets.Dataset:
-    """Writes a data set to `out`. The same tables and settings give the same bytes.
+    """Writes a data set. The same tables and settings give the same bytes, whoever samples.
 
     Its manifest's `notes` say what was left out, and which shapes fell short of their count.
+    After an interruption, the same call goes on from the shards that were finished.
+
+    Args:
+        sources: The tables and ontologies.
+        out: A new folder or address, or an earlier data set to replace.
+        config: How to split and sample.
+        workers: How many local processes sample queries. By default one for each core, up to 8.
+        dask: The address of a Dask scheduler, whose workers sample instead.
+        report: Told of each finished shard.
 
     Raises:
         InputError: if a table cannot be read, or `out` holds anything but an earlier data set.
     """
-    with storage.staged(storage.to_path(out), datasets.FORMAT, replace=True) as folder:
+    staging = storage.staged(storage.locate(out), datasets.FORMAT, replace=True)
+    with staging as folder, pools.connected(workers, dask) as pool:
         report(progress.Progress("Reading", 0, 1))
         assembled = assembly.assemble(sources, min_degree=config.min_degree)
         if not len(assembled.kb.facts):
@@ -40,55 +46,21 @@ def prepare(
         datasets.write_knowledge(folder, known)
         report(progress.Progress("Reading", 1, 1))
         supplied = {
-            split: betae.read_queries(sources.betae, split, known.whole.names)
+            (split, shape): given
             for split in datasets.SPLITS
             if sources.betae
+            for shape, given in betae.read_queries(sources.betae, split, known.whole.names).items()
         }
-        counts = _write_shards(folder, known, supplied, config, report)
+        listing = shards.write(folder, known, supplied, config, pool, report)
         description = {
             "settings": dataclasses.asdict(config),
             "counts": _count_rows(known),
-            "queries": counts,
-            "notes": assembled.notes + _shortfalls(counts, config),
+            "queries": listing.counts,
+            "training_files": listing.training_files,
+            "notes": assembled.notes + _shortfalls(listing.counts, config),
         }
         datasets.seal(folder, description)
     return datasets.load_dataset(out)
-
-
-def _write_shards(
-    folder: pathlib.Path,
-    known: datasets.SplitKnowledge,
-    supplied: Mapping[str, Mapping[str, betae.Supplied]],
-    config: settings.Preparation,
-    report: progress.Reporter,
-) -> dict[str, dict[str, int]]:
-    def write(job: tuple[str, str]) -> int:
-        query_set, shape = job
-        if given := supplied.get(query_set, {}).get(shape):
-            shard = sampling.with_concepts(known.up_to(query_set), *given)
-        else:
-            shard = sampling.sample_shard(known, query_set, shape, config)
-        if len(shard.batch):
-            datasets.write_shard(folder, query_set, shape, shard)
-        return len(shard.batch)
-
-    jobs = [
-        (query_set, shape)
-        for query_set in datasets.QUERY_SETS
-        for shape in (queries.TRAINING_SHAPES if query_set == "train" else queries.SHAPES)
-    ]
-    counts: dict[str, dict[str, int]] = {query_set: {} for query_set in datasets.QUERY_SETS}
-    # Threads are enough: SciPy's sparse routines release the interpreter lock.
-    pool = concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
-    try:
-        for done, ((split, shape), count) in enumerate(
-            zip(jobs, pool.map(write, jobs), strict=True)
-        ):
-            counts[split][shape] = count
-            report(progress.Progress("Sampling queries", done + 1, len(jobs)))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return counts
 
 
 def _count_rows(known: datasets.SplitKnowledge) -> dict[str, int | dict[str, int]]:

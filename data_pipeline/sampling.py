@@ -1,77 +1,155 @@
 """Benchmark queries by the rules of BetaE (Ren and Leskovec, 2020), grown thousands at a time.
 
-A shard is a pure function of the knowledge base, the settings, the split and the shape.
+A shard is a pure function of the knowledge base, the settings and its `Job`, so any process on any
+machine gives the same one.
 """
 
 import dataclasses
 import itertools
+import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from lqac_data import settings
-from lqac_jax import datasets, expressions, knowledge, queries, traversal
+from lqac_jax import datasets, knowledge, queries, ragged, traversal
 
 _MAX_HARD_ANSWERS = 100
 _DRAWS_PER_ROUND = 8_192
 _MAX_DRAWS_PER_QUERY = 2_000
 _MAX_BARREN_ROUNDS = 8
-# Queries times entities in one traversal: bounds memory even if every query reaches everything.
+# The most answers, of all its queries together, that one traversal may hold.
 _MAX_CELLS = 2**26
+_QUERIES_PER_TRAVERSAL = 1_024  # At least: each takes some time for every entity.
+# A shape has the root of its size over this many files, so both they and their number grow slowly.
+_EDGES_UNIT = 2**14
+_QUERIES_UNIT = 2**11
 
 
-def sample_shard(
-    known: datasets.SplitKnowledge, query_set: str, shape: str, config: settings.Preparation
-) -> datasets.Shard:
+class Job(NamedTuple):
+    """One shard: part `part` of `num_parts`, of the queries of one set and shape."""
+
+    query_set: str
+    shape: str
+    part: int = 0
+    num_parts: int = 1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Indexes:
+    """All that sampling reads of a knowledge base, by split: arrays alone, to map or to send.
+
+    Attributes:
+        edges: Those of the split and the splits before it.
+        new_edges: Those that the split adds.
+        types: (entities, concepts): the entailed types.
+    """
+
+    edges: Mapping[str, knowledge.Edges]
+    new_edges: Mapping[str, knowledge.Edges]
+    types: Mapping[str, sparse.csr_array]
+
+    @classmethod
+    def of(cls, known: datasets.SplitKnowledge) -> "Indexes":
+        edges = {split: known.up_to(split).edges.indexed() for split in datasets.SPLITS}
+        new = {split: known.new_edges(split).indexed() for split in datasets.SPLITS[1:]}
+        types = {split: known.up_to(split).entailed_types for split in datasets.SPLITS}
+        return cls(edges, edges | new, types)
+
+
+def jobs(indexes: Indexes, config: settings.Preparation) -> list[Job]:
+    """Every shard of a data set. Training shapes have several, as the amount of data calls for."""
+    found = []
+    for shape in queries.TRAINING_SHAPES:
+        edges = indexes.edges["train"].targets.nnz
+        units = edges / _EDGES_UNIT
+        if shape != "1p":  # A graph with few edges has few queries, however many are wanted.
+            units = min(config.train_queries, edges // 8) / _QUERIES_UNIT
+        count = max(math.ceil(math.sqrt(units)), 1)
+        found += [Job("train", shape, part, count) for part in range(count)]
+    held_out = [query_set for query_set in datasets.QUERY_SETS if query_set != "train"]
+    return found + list(itertools.starmap(Job, itertools.product(held_out, queries.SHAPES)))
+
+
+def sample_shard(indexes: Indexes, job: Job, config: settings.Preparation) -> datasets.Shard:
     """Samples distinct queries and their answers; fewer than asked if the graph has no more."""
-    rng = np.random.default_rng([config.seed, zlib.crc32(f"{query_set}/{shape}".encode())])
+    query_set, shape, part, num_parts = job
+    name = f"{query_set}/{shape}" + (f"/{part}" if part else "")
+    rng = np.random.default_rng([config.seed, zlib.crc32(name.encode())])
     split, is_natural = datasets.QUERY_SETS[query_set]
-    larger = known.up_to(split)
-    position = datasets.SPLITS.index(split)
-    smaller = known.up_to(datasets.before(split)) if position else None
+    larger, own, types = indexes.edges[split], indexes.new_edges[split], indexes.types[split]
+    smaller = None if split == "train" else indexes.edges[datasets.before(split)]
     if smaller is None and shape == "1p":
-        return _every_training_pair(larger)
-    wanted = config.eval_queries if position else config.train_queries
+        return _training_pairs(larger, types, job, config.max_answers)
+    wanted = len(range(part, config.eval_queries if smaller else config.train_queries, num_parts))
     if is_natural:  # Few natural one-hop queries have a likely prediction, so more are needed.
         wanted = 4 * wanted if shape == "1p" else -(-wanted // 3)
-    own = known.new_edges(split) if position else larger.edges
     if shape == "1p" and not is_natural:
-        candidates = iter([_pairs(own)[rng.permutation(len(own.keys))]])
+        candidates = iter([_pairs(own, rng.permutation(len(own.keys)))])
     else:
-        candidates = _distinct_draws(queries.SHAPES[shape], larger, rng, wanted)
+        candidates = _distinct_draws(job, larger, rng, wanted)
     must_gain = smaller is not None and not is_natural
     must_lose = must_gain and shape in queries.NEGATION_SHAPES
     judge = _Judge(smaller, larger, own, must_gain, must_lose, config.max_answers)
     batch, easy, hard = _collect(candidates, judge, wanted)
-    return with_concepts(larger, batch, easy, hard)
+    return _with_concepts(types, batch, easy, hard)
 
 
-def _pairs(edges: knowledge.Edges) -> queries.Queries:
-    anchors = edges.sources[:, None]
-    return queries.Queries(queries.SHAPES["1p"], anchors, edges.relations[:, None], anchors[:, :0])
+def supplied_shard(
+    indexes: Indexes,
+    job: Job,
+    batch: queries.Queries,
+    easy: sparse.csr_array,
+    hard: sparse.csr_array,
+) -> datasets.Shard:
+    """The job's part of queries that came with their instance answers."""
+    rows = slice(*(len(batch) * part // job.num_parts for part in (job.part, job.part + 1)))
+    return _with_concepts(indexes.types[job.query_set], batch[rows], easy[rows], hard[rows])
 
 
-def _every_training_pair(kb: knowledge.KnowledgeBase) -> datasets.Shard:
-    targets = kb.edges.targets
-    return with_concepts(kb, _pairs(kb.edges), targets, _no_answers(targets))
+def _pairs(edges: knowledge.Edges, groups: np.ndarray | slice) -> queries.Queries:
+    anchors, relations = edges.sources[groups, None], edges.relations[groups, None]
+    return queries.Queries(queries.SHAPES["1p"], anchors, relations, anchors[:, :0])
+
+
+def _training_pairs(
+    edges: knowledge.Edges, types: sparse.csr_array, job: Job, max_answers: int
+) -> datasets.Shard:
+    """A run of the pairs that has its share of the edges. Concepts rest on all the answers."""
+    bounds = np.array([job.part, job.part + 1]) * edges.targets.nnz // job.num_parts
+    groups = slice(*np.searchsorted(edges.targets.indptr, bounds))
+    targets = edges.targets[groups]
+    shard = _with_concepts(types, _pairs(edges, groups), targets, _no_answers(targets))
+    instances = shard.answers["instance"]
+    capped = instances._replace(easy=_at_most(instances.easy, max_answers))
+    return shard._replace(answers={**shard.answers, "instance": capped})
+
+
+def _at_most(sets: sparse.csr_array, most: int) -> sparse.csr_array:
+    """Thins each row that has more members to `most` of them, evenly spread."""
+    sizes = np.diff(sets.indptr).astype(np.int64)
+    kept = np.minimum(sizes, most)
+    rows, ranks = ragged.expand(np.zeros_like(kept), kept)
+    columns = sets.indices[sets.indptr[rows] + ranks * sizes[rows] // kept[rows]]
+    return knowledge.from_lists(np.r_[0, np.cumsum(kept)], columns, sets.shape[1])
 
 
 def _no_answers(like: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(like.shape, dtype=bool)
 
 
-def with_concepts(
-    kb: knowledge.KnowledgeBase,
+def _with_concepts(
+    types: sparse.csr_array,
     batch: queries.Queries,
     easy: sparse.csr_array,
     hard: sparse.csr_array,
 ) -> datasets.Shard:
-    """Completes a shard with the concepts that its instance answers belong to in `kb`."""
-    easy_concepts = easy @ kb.entailed_types
-    concepts = datasets.Answers(easy_concepts, (hard @ kb.entailed_types) > easy_concepts)
+    """Completes a shard with the concepts that its instance answers belong to, by `types`."""
+    easy_concepts = easy @ types
+    concepts = datasets.Answers(easy_concepts, (hard @ types) > easy_concepts)
     # Two changes of layout sort the columns in linear time.
     answers = [
         datasets.Answers(*(matrix.tocsc().tocsr() for matrix in parts))
@@ -87,8 +165,8 @@ _Kept = tuple[queries.Queries, sparse.csr_array, sparse.csr_array]
 class _Judge:
     """Keeps the candidates that make good queries, with their easy and hard answers."""
 
-    smaller: knowledge.KnowledgeBase | None
-    larger: knowledge.KnowledgeBase
+    smaller: knowledge.Edges | None
+    larger: knowledge.Edges
     new_edges: knowledge.Edges
     must_gain_answers: bool
     must_lose_answers: bool
@@ -101,13 +179,23 @@ class _Judge:
         change = queries.fold(batch.shape, _Changes(self.new_edges, batch))
         return batch[change.may_gain & (change.may_lose | (not self.must_lose_answers))]
 
-    def keep(self, batch: queries.Queries) -> _Kept:
-        after = traversal.answers(self.larger, batch)
+    def keep(self, batch: queries.Queries) -> Iterator[_Kept]:
+        """In order, and in as many pieces as memory calls for."""
+        pending = [batch]
+        while pending:
+            batch = pending.pop()
+            try:
+                yield self._keep(batch)
+            except traversal.TooLarge:
+                pending += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+
+    def _keep(self, batch: queries.Queries) -> _Kept:
+        after = traversal.along(self.larger, batch, most=_MAX_CELLS)
         fits = _sizes_within(after, 1, self.max_answers)
         batch, after = batch[fits], after[fits]
         if self.smaller is None:
             return batch, after, _no_answers(after)
-        easy = traversal.answers(self.smaller, batch)
+        easy = traversal.along(self.smaller, batch, most=_MAX_CELLS)
         hard = after > easy
         good = _sizes_within(hard, self.must_gain_answers, _MAX_HARD_ANSWERS)
         if self.must_lose_answers:
@@ -121,13 +209,14 @@ def _sizes_within(sets: sparse.csr_array, least: int, most: int) -> np.ndarray:
 
 
 def _collect(candidates: Iterator[queries.Queries], judge: _Judge, wanted: int) -> _Kept:
-    step = max(1, _MAX_CELLS // judge.larger.num_entities)
+    step = max(_QUERIES_PER_TRAVERSAL, _MAX_CELLS // judge.larger.targets.shape[1])
     kept: list[_Kept] = []
     found = barren_rounds = 0
     for batch in map(judge.screen, candidates):
         found_before = found
-        for start in range(0, max(len(batch), 1), step):
-            kept.append(judge.keep(batch[start : start + step]))
+        pieces = (batch[start : start + step] for start in range(0, max(len(batch), 1), step))
+        for piece in itertools.chain.from_iterable(map(judge.keep, pieces)):
+            kept.append(piece)
             found += len(kept[-1][0])
             if found >= wanted:
                 break
@@ -143,21 +232,21 @@ def _collect(candidates: Iterator[queries.Queries], judge: _Judge, wanted: int) 
 
 
 def _distinct_draws(
-    shape: expressions.Expression,
-    kb: knowledge.KnowledgeBase,
-    rng: np.random.Generator,
-    wanted: int,
+    job: Job, edges: knowledge.Edges, rng: np.random.Generator, wanted: int
 ) -> Iterator[queries.Queries]:
-    """Rounds of queries grown backwards from a random answer, none of them drawn before."""
-    connected = np.flatnonzero(np.diff(kb.edges.first_groups))
+    """Rounds of queries grown backwards from a random answer, none of them drawn before.
+
+    The sum of a query's numbers says which part it belongs to, so no two parts share a query.
+    """
+    shape, connected = queries.SHAPES[job.shape], np.flatnonzero(np.diff(edges.first_groups))
     counts = queries.slot_counts(shape)
     seen: set[bytes] = set()
     for _ in range(1 + wanted * _MAX_DRAWS_PER_QUERY // _DRAWS_PER_ROUND):
         slots = (np.empty((_DRAWS_PER_ROUND, count), np.int32) for count in counts)
-        grower = _Grower(kb.edges, queries.Queries(shape, *slots), rng)
+        grower = _Grower(edges, queries.Queries(shape, *slots), rng)
         ids = queries.fold(shape, grower)(rng.choice(connected, _DRAWS_PER_ROUND), None)
         keys = np.ascontiguousarray(ids).view(f"V{ids.itemsize * ids.shape[1]}").ravel()
-        rows = np.flatnonzero(grower.valid)
+        rows = np.flatnonzero(grower.valid & (ids.sum(axis=1) % job.num_parts == job.part))
         fresh = {
             key: row
             for key, row in zip(keys[rows].tolist(), rows.tolist(), strict=True)

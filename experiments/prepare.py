@@ -71,6 +71,15 @@ def define_flags(fv: flags.FlagValues) -> None:
     )
     setting_flags.define_path(fv, "out", "The folder to write.")
     setting_flags.define(fv, [settings.Preparation])
+    flags.DEFINE_integer(
+        "workers",
+        None,
+        "Local processes that sample queries. By default one for each core, up to 8.",
+        flag_values=fv,
+    )
+    flags.DEFINE_string(
+        "dask", None, "The address of a Dask scheduler, whose workers sample.", flag_values=fv
+    )
     for name, (meaning, _) in _OPTIONS.items():
         flags.DEFINE_multi_string(name, None, meaning, flag_values=fv)
 
@@ -92,15 +101,24 @@ def run(fv: flags.FlagValues) -> None:
         skip_bad_lines=fv.skip_bad_lines,
     )
     config = settings.Preparation(**setting_flags.given(fv, settings.Preparation))
-    summarise(prepare(sources, fv.out, config))
+    summarise(prepare(sources, fv.out, config, workers=fv.workers, dask=fv.dask))
 
 
-def prepare(sources: settings.Sources, out: str, config: settings.Preparation) -> datasets.Dataset:
+def prepare(
+    sources: settings.Sources,
+    out: str,
+    config: settings.Preparation,
+    *,
+    workers: int | None = None,
+    dask: str | None = None,
+) -> datasets.Dataset:
     """Prepares a data set, showing progress."""
     from lqac_data import preparation
 
     with display.reporter() as report:
-        return preparation.prepare(sources, out, config=config, report=report)
+        return preparation.prepare(
+            sources, out, config=config, workers=workers, dask=dask, report=report
+        )
 
 
 def summarise(data: datasets.Dataset) -> None:

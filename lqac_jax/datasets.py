@@ -8,7 +8,7 @@ import itertools
 import json
 import pathlib
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from scipy import sparse
 
 from lqac_jax import axioms, errors, knowledge, queries, storage, vocabulary
 
-FORMAT = storage.Format("lqac-data", 2, "lqac prepare")
+FORMAT = storage.Format("lqac-data", 3, "lqac prepare")
 SPLITS = ("train", "valid", "test")
 TASKS = ("instance", "concept")
 # Each set of queries, with its split and whether it is natural. A benchmark query has a missing
@@ -105,11 +105,56 @@ class Shard(NamedTuple):
     answers: Mapping[str, Answers]
 
 
+def weights(shard: Shard, task: str) -> np.ndarray:
+    """How much each training query counts: 0 with no answer; else 1, or for 1p its edges."""
+    has_answer = np.diff(shard.answers[task].easy.indptr) > 0
+    if shard.batch.shape != queries.SHAPES["1p"]:
+        return has_answer.astype(np.int64)
+    return has_answer * np.diff(shard.answers["instance"].easy.indptr).astype(np.int64)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Part:
+    """One file of queries, opened when its `shard` is first used.
+
+    Attributes:
+        path: The file.
+        shape: The name of its queries' shape.
+        widths: The number of entities, and of concepts.
+        listed: What the manifest says of it, which is nothing before version 3.
+    """
+
+    path: storage.Location
+    shape: str
+    widths: tuple[int, int]
+    listed: Mapping[str, Any] | None = None
+
+    @functools.cached_property
+    def shard(self) -> Shard:
+        """Memory-mapped."""
+        with _reading(self.path) as path:
+            table = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
+        anchors, relations = (
+            table[name].values.to_numpy().reshape(len(table), table[name].type.list_size)
+            for name in ("anchors", "relations")
+        )
+        batch = queries.Queries(queries.SHAPES[self.shape], anchors, relations, anchors[:, :0])
+        answers = {
+            task: Answers(*(_matrix(table[f"{part}_{task}s"], width) for part in Answers._fields))
+            for task, width in zip(TASKS, self.widths, strict=True)
+        }
+        return Shard(batch, answers)
+
+    def weight(self, task: str) -> int:
+        """The sum of its queries' `weights`."""
+        return self.listed[task] if self.listed else int(weights(self.shard, task).sum())
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
     """A prepared data set. Its tables are read when first used."""
 
-    folder: pathlib.Path
+    folder: storage.Location
     manifest: Mapping[str, Any]
 
     @functools.cached_property
@@ -122,19 +167,37 @@ class Dataset:
         whole = knowledge.KnowledgeBase(names, facts[:, :-1], types[:, :-1], hierarchy, ontology)
         return SplitKnowledge(whole, facts[:, -1], types[:, -1], self._entailed)
 
+    def counts(self, query_set: str) -> dict[str, int]:
+        """The number of queries of each shape that one of `QUERY_SETS` has any of."""
+        return {shape: n for shape, n in self.manifest["queries"][query_set].items() if n}
+
+    def parts(self, query_set: str) -> dict[str, list[Part]]:
+        """The files of each shape that has queries. None is opened."""
+        widths = self.manifest["counts"]["entities"], self.manifest["counts"]["concepts"]
+        listed = self.manifest.get("training_files", {}) if query_set == "train" else {}
+        return {
+            shape: [Part(self.folder / own["file"], shape, widths, own) for own in listed[shape]]
+            if listed
+            else [Part(self.folder / shard_name(query_set, shape), shape, widths)]
+            for shape in self.counts(query_set)
+        }
+
     def shards(self, query_set: str) -> dict[str, Shard]:
-        """One of `QUERY_SETS` by shape, memory-mapped. Shapes with none are left out."""
-        counts = self.manifest["queries"][query_set]
-        return {shape: self._shard(query_set, shape) for shape in counts if counts[shape]}
+        """All queries of each shape. Those in several files are copied: training uses `parts`."""
+        return {
+            shape: _joined([part.shard for part in parts])
+            for shape, parts in self.parts(query_set).items()
+        }
 
     def copy_for_run(self, folder: pathlib.Path) -> None:
         """Copies everything but the training queries."""
         for name in self.manifest["files"]:
             if not name.startswith("queries/train/"):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.folder / name, folder / name)
+                shutil.copyfile(storage.local(self.folder / name), folder / name)
         counts = {**self.manifest["queries"], "train": {}}
-        storage.write_manifest(folder, FORMAT, {**self.manifest, "queries": counts})
+        emptied = {"queries": counts, "training_files": {}}
+        storage.write_manifest(folder, FORMAT, {**self.manifest, **emptied})
 
     def _table(self, name: str) -> pa.Table:
         with _reading(self.folder / f"{name}.parquet") as path:
@@ -158,21 +221,6 @@ class Dataset:
     def _entailed(self, split: str, table: str) -> np.ndarray:
         return self._numbers(f"entailed/{split}/{table}", knowledge.ENTAILED[table])
 
-    def _shard(self, query_set: str, shape: str) -> Shard:
-        with _reading(_shard_path(self.folder, query_set, shape)) as path:
-            table = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
-        anchors, relations = (
-            table[column].values.to_numpy().reshape(len(table), -1)
-            for column in ("anchors", "relations")
-        )
-        batch = queries.Queries(queries.SHAPES[shape], anchors, relations, anchors[:, :0])
-        kb = self.knowledge.whole
-        answers = {
-            task: Answers(*(_matrix(table[f"{part}_{task}s"], width) for part in Answers._fields))
-            for task, width in zip(TASKS, (kb.num_entities, kb.num_concepts), strict=True)
-        }
-        return Shard(batch, answers)
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _StoredAxioms(Sequence[axioms.Axiom]):
@@ -191,9 +239,9 @@ class _StoredAxioms(Sequence[axioms.Axiom]):
         return tuple(map(axioms.from_json, self.texts.to_pylist()))
 
 
-def load_dataset(folder: storage.PathLike) -> Dataset:
+def load_dataset(folder: storage.PathLike | storage.Location) -> Dataset:
     """Opens a folder written by `lqac prepare`."""
-    path = storage.to_path(folder)
+    path = storage.locate(folder)
     return Dataset(path, storage.read_manifest(path, FORMAT))
 
 
@@ -232,7 +280,12 @@ def _write_numbers(path: pathlib.Path, header: Sequence[str], rows: np.ndarray) 
     pq.write_table(pa.table(list(rows.T.astype(np.int32)), names=header), path)
 
 
-def write_shard(folder: pathlib.Path, query_set: str, shape: str, shard: Shard) -> None:
+def shard_name(query_set: str, shape: str, part: int = 0) -> str:
+    """Where in a data set a file of queries goes."""
+    return f"queries/{query_set}/{shape}{f'.{part}' if part else ''}.arrow"
+
+
+def write_shard(path: pathlib.Path, shard: Shard) -> None:
     """Writes one uncompressed record batch, so that reading it back copies nothing."""
     columns = {
         name: pa.FixedSizeListArray.from_arrays(ids.astype(np.int32).ravel(), ids.shape[1])
@@ -243,24 +296,34 @@ def write_shard(folder: pathlib.Path, query_set: str, shape: str, shard: Shard) 
             columns[f"{part}_{task}s"] = pa.LargeListArray.from_arrays(
                 matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
             )
-    path = _shard_path(folder, query_set, shape)
-    path.parent.mkdir(parents=True, exist_ok=True)
     table = pa.record_batch(columns)
-    with pa.ipc.new_file(str(path), table.schema) as writer:
+    with storage.replacing(path) as fresh, pa.ipc.new_file(str(fresh), table.schema) as writer:
         writer.write_batch(table)
+
+
+def fingerprint(paths: Iterable[pathlib.Path]) -> str:
+    """A hash of the files' contents."""
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def seal(folder: pathlib.Path, description: Mapping[str, Any]) -> None:
     """Writes the manifest, with a fingerprint of the files by which a run knows its data."""
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*.*")):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    storage.write_manifest(folder, FORMAT, {"fingerprint": digest.hexdigest(), **description})
+    contents = {"fingerprint": fingerprint(folder.rglob("*.*")), **description}
+    storage.write_manifest(folder, FORMAT, contents)
 
 
-def _shard_path(folder: pathlib.Path, query_set: str, shape: str) -> pathlib.Path:
-    return folder / "queries" / query_set / f"{shape}.arrow"
+def _joined(shards: Sequence[Shard]) -> Shard:
+    if len(shards) == 1:
+        return shards[0]
+    answers = {}
+    for task in TASKS:
+        sides = zip(*(shard.answers[task] for shard in shards), strict=True)
+        answers[task] = Answers(*(sparse.vstack(side, format="csr") for side in sides))
+    return Shard(queries.concatenate([shard.batch for shard in shards]), answers)
 
 
 def _matrix(lists: pa.LargeListArray, width: int) -> sparse.csr_array:
@@ -268,8 +331,10 @@ def _matrix(lists: pa.LargeListArray, width: int) -> sparse.csr_array:
 
 
 @contextlib.contextmanager
-def _reading(path: pathlib.Path) -> Iterator[pathlib.Path]:
+def _reading(path: storage.Location) -> Iterator[pathlib.Path]:
     try:
-        yield path
+        yield storage.local(path)
     except (pa.ArrowInvalid, OSError) as error:
-        raise errors.InputError(f"{path} is missing or damaged ({error}).") from None
+        raise errors.InputError(
+            f"{path} is missing or damaged ({error}); restore it, or repeat `{FORMAT.command}`."
+        ) from None

@@ -176,6 +176,11 @@ class Edges:
         sizes = self.sizes[:-1].astype(np.float32)
         return sparse.csc_array((sizes, (self.sources, self.relations)), shape)
 
+    def indexed(self) -> Edges:
+        """These edges, with the look-up arrays built, so that other processes can share them."""
+        _ = self.relations, self.sizes, self.first_groups
+        return self
+
     def find(self, sources: np.ndarray, relations: np.ndarray) -> np.ndarray:
         """The group of each (source, relation), or -1 where it has no edge."""
         return ragged.locate(self.keys, sources.astype(np.int64) * self.num_directed + relations)

@@ -32,6 +32,22 @@ def answers(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> sparse.csr_a
     return queries.fold(batch.shape, _between_entities(kb, batch)).listed()
 
 
+class TooLarge(Exception):
+    """A traversal could take more memory than it was allowed."""
+
+
+def along(edges: knowledge.Edges, batch: queries.Queries, *, most: int) -> sparse.csr_array:
+    """`answers` for a shape that names no concept.
+
+    Raises:
+        TooLarge: if there are several queries, and one hop could give them over `most` answers.
+    """
+    size = edges.targets.shape[1]
+    limit = most if len(batch) > 1 and len(batch) * size > most else None
+    no_members = functools.partial(sparse.csr_array, (0, size), dtype=bool)
+    return queries.fold(batch.shape, _Exact(batch, size, [edges], no_members, limit)).listed()
+
+
 def statuses(kb: knowledge.KnowledgeBase, batch: queries.Queries) -> np.ndarray:
     """(batch, entities): the `Status` of every entity."""
     layers = [kb.stated_edges] if batch.relations.shape[1] else []
@@ -86,6 +102,7 @@ class _Exact:
     size: int
     layers: Sequence[knowledge.Edges]
     members: Callable[[], sparse.csr_array]
+    most_edges: int | None = None
 
     def anchors(self, slots: slice) -> _Sets:
         ids = self.batch.anchors[:, slots]
@@ -100,6 +117,8 @@ class _Exact:
         relations = np.repeat(self.batch.relations[:, slot], np.diff(rows.indptr))
         for edges in self.layers:
             groups = edges.find(rows.indices, relations)
+            if self.most_edges and edges.sizes[groups].sum() > self.most_edges:
+                raise TooLarge
             kept = np.flatnonzero(groups >= 0)
             offsets = np.searchsorted(kept, rows.indptr)
             chosen = knowledge.from_lists(offsets, groups[kept].astype(np.int32), len(edges.keys))

@@ -85,3 +85,14 @@ def test_a_damaged_shard_and_a_later_format_are_named(world, tmp_path):
     (folder / "manifest.json").write_text(json.dumps({**world.manifest, "version": 99}))
     with pytest.raises(InputError, match="version 99"):
         load_dataset(folder)
+
+
+def test_a_version_2_data_set_opens(world, tmp_path):
+    folder = shutil.copytree(world.folder, tmp_path / "copy")
+    manifest = {key: value for key, value in world.manifest.items() if key != "training_files"}
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 2}))
+    old, new = (data.parts("train") for data in (load_dataset(folder), world))
+    assert old.keys() == new.keys()
+    for shape, (part,) in old.items():
+        assert 0 < part.weight("concept") == new[shape][0].listed["concept"]
+        assert 0 < part.weight("instance") == new[shape][0].listed["instance"]

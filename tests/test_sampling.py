@@ -54,12 +54,14 @@ def test_chains_do_not_turn_back_and_siblings_differ(world):
 def _known(facts, sizes, held_out):
     kb = oracles.make_kb(facts, sizes=sizes)
     splits = (np.arange(len(kb.facts)) % held_out == 1).astype(np.int8)
-    return datasets.SplitKnowledge(kb, splits, np.zeros(0))
+    return sampling.Indexes.of(datasets.SplitKnowledge(kb, splits, np.zeros(0)))
 
 
 def test_a_small_graph_gives_what_it_has():
     facts = {(i % 7, i % 2, (3 * i + 1) % 11) for i in range(20)}
-    shard = sampling.sample_shard(_known(facts, (11, 2, 0), 5), "valid", "3in", Preparation())
+    shard = sampling.sample_shard(
+        _known(facts, (11, 2, 0), 5), sampling.Job("valid", "3in"), Preparation()
+    )
     assert len(shard.batch) < 100
 
 
@@ -68,9 +70,42 @@ def test_a_hub_takes_bounded_memory():
     known = _known(facts, (50_001, 2, 0), 50)
     tracemalloc.start()
     shard = sampling.sample_shard(
-        known, "train", "2p", Preparation(train_queries=2, max_answers=60_000)
+        known, sampling.Job("train", "2p"), Preparation(train_queries=2, max_answers=60_000)
     )
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 1e9
     assert shard.answers["instance"].easy.nnz > 2 * 45_000
+
+
+def _rows(batch):
+    return list(map(tuple, np.hstack([batch.anchors, batch.relations]).tolist()))
+
+
+def test_the_parts_of_a_shape_share_no_query_and_add_up(world):
+    indexes, config = sampling.Indexes.of(world.knowledge), Preparation(train_queries=1_000)
+    for shape, total in (("1p", len(indexes.edges["train"].keys)), ("2p", 1_000)):
+        jobs = [sampling.Job("train", shape, part, 3) for part in range(3)]
+        parts = [_rows(sampling.sample_shard(indexes, job, config).batch) for job in jobs]
+        assert sum(map(len, parts)) == len(set().union(*parts)) == total
+        assert min(map(len, parts)) > total / 5
+
+
+def test_a_training_pair_keeps_at_most_max_answers_and_all_its_concepts(world):
+    indexes, job = sampling.Indexes.of(world.knowledge), sampling.Job("train", "1p")
+    capped, whole = (
+        sampling.sample_shard(indexes, job, Preparation(max_answers=most)).answers
+        for most in (5, 10_000)
+    )
+    few, every = capped["instance"].easy, whole["instance"].easy
+    assert np.diff(every.indptr).max() > 100
+    assert (np.diff(few.indptr) == np.minimum(np.diff(every.indptr), 5)).all()
+    assert few.has_canonical_format
+    assert (few > every).nnz == (capped["concept"].easy != whole["concept"].easy).nnz == 0
+
+
+def test_a_traversal_in_pieces_gives_the_same_queries(world, monkeypatch):
+    monkeypatch.setattr(sampling, "_MAX_CELLS", 500)
+    indexes, job = sampling.Indexes.of(world.knowledge), sampling.Job("test", "3p")
+    shard = sampling.sample_shard(indexes, job, Preparation(eval_queries=30))
+    assert _rows(shard.batch) == _rows(world.shards("test")["3p"].batch)
