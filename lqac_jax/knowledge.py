@@ -146,10 +146,17 @@ class Edges:
         num_directed: int,
     ) -> Edges:
         """Exactly these edges, among `size` entities."""
-        keys, groups = np.unique(
-            sources.astype(np.int64) * num_directed + relations, return_inverse=True
-        )
-        return cls(keys, incidence(groups, targets, (len(keys), size)), num_directed)
+        keys = sources.astype(np.int64) * num_directed + relations
+        if size * num_directed * size >= 2**63:
+            keys, groups = np.unique(keys, return_inverse=True)
+            return cls(keys, incidence(groups, targets, (len(keys), size)), num_directed)
+        # One number for each edge sorts ten times as fast as keys that take their places along.
+        packed = keys * size + targets
+        packed.sort()
+        keys, ends = np.divmod(packed[np.diff(packed, prepend=-1) > 0], max(size, 1))
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        lists = from_lists(np.append(starts, len(keys)), ends.astype(np.int32), size)
+        return cls(keys[starts], lists, num_directed)
 
     @functools.cached_property
     def sources(self) -> np.ndarray:
