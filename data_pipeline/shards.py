@@ -67,8 +67,7 @@ def _publish(parts: Iterable[tuple[sampling.Job, datasets.Part]], folder: pathli
             (folder / _name(job)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(storage.local(own.path), folder / _name(job))
             if job.query_set == "train":
-                weights = {task: own.weight(task) for task in datasets.TASKS}
-                files[job.shape].append({"file": _name(job), **weights})
+                files[job.shape].append({"file": _name(job), **own.listing()})
     return Listing(counts, files)
 
 

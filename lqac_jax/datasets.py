@@ -21,6 +21,8 @@ from lqac_jax import axioms, errors, knowledge, queries, storage, vocabulary
 FORMAT = storage.Format("lqac-data", 3, "lqac prepare")
 SPLITS = ("train", "valid", "test")
 TASKS = ("instance", "concept")
+# A training query counts once, or once for each of its instance answers.
+UNITS = ("queries", "answers")
 # Each set of queries, with its split and whether it is natural. A benchmark query has a missing
 # answer; a natural one is drawn whether or not it has, as calibration needs.
 QUERY_SETS = {split: (split, False) for split in SPLITS} | {
@@ -105,12 +107,11 @@ class Shard(NamedTuple):
     answers: Mapping[str, Answers]
 
 
-def weights(shard: Shard, task: str) -> np.ndarray:
-    """How much each training query counts: 0 with no answer; else 1, or for 1p its edges."""
+def weights(shard: Shard, task: str, unit: str) -> np.ndarray:
+    """How many of one of `UNITS` each training query counts for; 0 with no answer in `task`."""
     has_answer = np.diff(shard.answers[task].easy.indptr) > 0
-    if shard.batch.shape != queries.SHAPES["1p"]:
-        return has_answer.astype(np.int64)
-    return has_answer * np.diff(shard.answers["instance"].easy.indptr).astype(np.int64)
+    each = np.diff(shard.answers["instance"].easy.indptr) if unit == "answers" else 1
+    return has_answer.astype(np.int64) * each
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -121,13 +122,13 @@ class Part:
         path: The file.
         shape: The name of its queries' shape.
         widths: The number of entities, and of concepts.
-        listed: What the manifest says of it, which is nothing before version 3.
+        listed: What the manifest says of it. Before version 3, that is no weights.
     """
 
     path: storage.Location
     shape: str
     widths: tuple[int, int]
-    listed: Mapping[str, Any] | None = None
+    listed: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def shard(self) -> Shard:
@@ -145,9 +146,14 @@ class Part:
         }
         return Shard(batch, answers)
 
-    def weight(self, task: str) -> int:
-        """The sum of its queries' `weights`."""
-        return self.listed[task] if self.listed else int(weights(self.shard, task).sum())
+    def weight(self, task: str, unit: str) -> int:
+        """The sum of its queries' `weights`. The file is not opened if the manifest has that."""
+        listed = self.listed.get(f"{task}_{unit}")
+        return int(weights(self.shard, task, unit).sum()) if listed is None else listed
+
+    def listing(self) -> dict[str, int]:
+        """What the manifest is to say of it."""
+        return {f"{task}_{unit}": self.weight(task, unit) for task in TASKS for unit in UNITS}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -173,14 +179,7 @@ class Dataset:
 
     def parts(self, query_set: str) -> dict[str, list[Part]]:
         """The files of each shape that has queries. None is opened."""
-        widths = self.manifest["counts"]["entities"], self.manifest["counts"]["concepts"]
-        listed = self.manifest.get("training_files", {}) if query_set == "train" else {}
-        return {
-            shape: [Part(self.folder / own["file"], shape, widths, own) for own in listed[shape]]
-            if listed
-            else [Part(self.folder / shard_name(query_set, shape), shape, widths)]
-            for shape in self.counts(query_set)
-        }
+        return self._parts[query_set]
 
     def shards(self, query_set: str) -> dict[str, Shard]:
         """All queries of each shape. Those in several files are copied: training uses `parts`."""
@@ -198,6 +197,20 @@ class Dataset:
         counts = {**self.manifest["queries"], "train": {}}
         emptied = {"queries": counts, "training_files": {}}
         storage.write_manifest(folder, FORMAT, {**self.manifest, **emptied})
+
+    @functools.cached_property
+    def _parts(self) -> dict[str, dict[str, list[Part]]]:
+        widths = self.manifest["counts"]["entities"], self.manifest["counts"]["concepts"]
+
+        def files(query_set: str, shape: str) -> list[Part]:
+            listed = self.manifest.get("training_files") if query_set == "train" else None
+            entries = listed[shape] if listed else [{"file": shard_name(query_set, shape)}]
+            return [Part(self.folder / entry["file"], shape, widths, entry) for entry in entries]
+
+        return {
+            query_set: {shape: files(query_set, shape) for shape in self.counts(query_set)}
+            for query_set in self.manifest["queries"]
+        }
 
     def _table(self, name: str) -> pa.Table:
         with _reading(self.folder / f"{name}.parquet") as path:

@@ -94,5 +94,5 @@ def test_a_version_2_data_set_opens(world, tmp_path):
     old, new = (data.parts("train") for data in (load_dataset(folder), world))
     assert old.keys() == new.keys()
     for shape, (part,) in old.items():
-        assert 0 < part.weight("concept") == new[shape][0].listed["concept"]
-        assert 0 < part.weight("instance") == new[shape][0].listed["instance"]
+        assert new[shape][0].listed == {"file": f"queries/train/{shape}.arrow", **part.listing()}
+        assert all(part.listing().values())

@@ -17,6 +17,7 @@ NUM_FEATURES = 4
 _FAN_OUT = 64  # A path through a wider group says little, and would cost much.
 _DIRECT_FAN_OUT = 4_096
 _SAMPLED_EDGES = 1_000
+_SOURCES_AT_ONCE = 2**14  # Their paths are in memory together.
 _SMOOTHING = 5
 _MIN_CONFIDENCE = 0.01
 _NO_EDGE = -1
@@ -163,13 +164,20 @@ def _count_paths(
     """How many paths of each body, `first * directed relations + second`, start at a source."""
     if not len(bodies):
         return np.empty(0)
-    narrow = edges.degrees - edges.degrees * (edges.degrees > _FAN_OUT)
-    groups, second, counts = sparse.find(edges.targets @ narrow.tocsr())
+    narrow = (edges.degrees - edges.degrees * (edges.degrees > _FAN_OUT)).tocsr()
     distinct, columns = np.unique(bodies, return_inverse=True)
-    own = edges.relations[groups].astype(np.int64) * edges.num_directed + second
-    places = ragged.locate(distinct, own)
-    kept = places >= 0
-    by_source = sparse.csr_array(
-        (counts[kept], (edges.sources[groups[kept]], places[kept])), (has.shape[1], len(distinct))
-    )
-    return (has @ by_source).sorted_indices()[relations, columns]
+    roles, totals = has.T.tocsr(), np.zeros(len(bodies))
+    for start in range(0, roles.shape[0], _SOURCES_AT_ONCE):
+        stop = min(start + _SOURCES_AT_ONCE, roles.shape[0])
+        first, last = edges.first_groups[[start, stop]]
+        paths = (edges.targets[first:last] @ narrow).tocoo()
+        groups, second = first + paths.coords[0], paths.coords[1]
+        own = edges.relations[groups].astype(np.int64) * edges.num_directed + second
+        places = ragged.locate(distinct, own)
+        kept = places >= 0
+        by_source = sparse.csr_array(
+            (paths.data[kept], (edges.sources[groups[kept]] - start, places[kept])),
+            (stop - start, len(distinct)),
+        )
+        totals += (roles[start:stop].T.tocsr() @ by_source).sorted_indices()[relations, columns]
+    return totals

@@ -15,6 +15,7 @@ from lqac_jax.models.propagation import counts
 # What two entities may share: a type, a relation, an edge's other end, or just being entities.
 NUM_RESEMBLANCES = 4
 
+_EDGE_ENDS = 2
 _SMOOTHING = 3
 _SAMPLE = 512
 
@@ -72,12 +73,26 @@ class Predictor:
 
     def _votes(self, entities: np.ndarray) -> np.ndarray:
         """(resemblances, entities, concepts)."""
-        voters = [(own[entities] @ holders).toarray() for own, holders in self._factors]
-        return np.stack([(self._members @ weights.T).T for weights in voters])
+        votes = []
+        for (own, holders), profiles in zip(self._factors, self._profiles, strict=True):
+            traits = own[entities]
+            if profiles is None:
+                used = np.unique(traits.indices)
+                traits, profiles = traits[:, used], holders[used] @ self._types
+            votes.append((traits @ profiles).toarray())
+        return np.stack(votes)
 
     @functools.cached_property
-    def _members(self) -> sparse.csr_array:
-        return self.kb.entailed_members.astype(np.float32)
+    def _types(self) -> sparse.csr_array:
+        return self.kb.entailed_types.astype(np.float32)
+
+    @functools.cached_property
+    def _profiles(self) -> list[sparse.csr_array | None]:
+        """(traits, concepts): what each trait votes for. Edges' ends are too many to keep."""
+        return [
+            None if kind == _EDGE_ENDS else holders @ self._types
+            for kind, (_, holders) in enumerate(self._factors)
+        ]
 
     @functools.cached_property
     def _is_untyped(self) -> np.ndarray:
