@@ -13,6 +13,7 @@ from lqac_jax import (
     explanations,
     expressions,
     knowledge,
+    mesh,
     parser,
     queries,
     runs,
@@ -182,9 +183,11 @@ class _Answerer:
         """Answers the first `len(texts)` queries; the rest of the batch is padding."""
         has_types, scorer = self.kb.has_types, self.run.scorer
         note = None if has_types else "There are no concept answers because no entity has a type."
-        by_entity = np.asarray(scorer.instances(batch))
+        by_entity = mesh.unpadded(scorer.instances(batch), len(texts), self.kb.num_entities)
         by_paper = has_types and self.selection.concepts == "paper"
-        by_concept = np.asarray(scorer.concepts(batch)) if by_paper else None
+        by_concept = None
+        if by_paper:
+            by_concept = mesh.unpadded(scorer.concepts(batch), len(texts), self.kb.num_concepts)
         for row, statuses in enumerate(traversal.statuses(self.kb, batch[: len(texts)])):
             scores = self._scores(statuses, by_entity[row])
             instances, counts = self._instances(batch[row : row + 1], statuses, scores)

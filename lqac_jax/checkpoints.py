@@ -61,11 +61,11 @@ def restore(
     if not steps:
         return None
 
-    def placed(leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=mesh.replicated(devices))
+    def placed(leaf: jax.ShapeDtypeStruct, sharding: jax.NamedSharding) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
 
     items = {
-        name: ocp.args.StandardRestore(jax.tree.map(placed, tree))
+        name: ocp.args.StandardRestore(jax.tree.map(placed, tree, mesh.shardings(tree, devices)))
         for name, tree in templates.items()
     }
     path = folder / str(max(steps))

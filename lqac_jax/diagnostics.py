@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lqac_jax import batching, datasets, knowledge, models, progress, runs, summaries
+from lqac_jax import batching, datasets, knowledge, mesh, models, progress, runs, summaries
 from lqac_jax.models import interface
 
 _THRESHOLD = 0.1
@@ -45,7 +45,7 @@ def _tally(
     """(3, bins): the predictions in each bin of score, their summed scores, and the right ones."""
     tally = np.zeros((3, _NUM_BINS))
     for batch, easy, hard in batching.with_answers(shard, kb, limit):
-        scores = np.exp(np.asarray(scorer.instances(batch))[: len(easy)])
+        scores = np.exp(mesh.unpadded(scorer.instances(batch), *easy.shape))
         shown = ~easy & (scores >= _THRESHOLD)
         bins = np.minimum(scores[shown] * _NUM_BINS, _NUM_BINS - 1).astype(int)
         tally += [np.bincount(bins, own, _NUM_BINS) for own in (None, scores[shown], hard[shown])]
@@ -74,10 +74,11 @@ def _summaries(
     summarizer = summaries.Summarizer(smaller, np.ones(smaller.num_entities, bool))
     sizes, ratios = np.diff(larger.entailed_members.indptr), collections.defaultdict(list)
     for batch, easy, hard in batching.with_answers(shard, smaller, limit):
-        degrees = [np.exp(np.asarray(own.instances(batch))) for own in (scorer, control)]
-        by_paper = [
-            summaries.by_score(own, smaller)[0] for own in np.asarray(scorer.concepts(batch))
+        degrees = [
+            np.exp(mesh.unpadded(own.instances(batch), *easy.shape)) for own in (scorer, control)
         ]
+        by_concept = mesh.unpadded(scorer.concepts(batch), len(easy), smaller.num_concepts)
+        by_paper = [summaries.by_score(own, smaller)[0] for own in by_concept]
         for row, (known, truth) in enumerate(zip(easy, easy | hard, strict=True)):
             f1 = 2 * larger.entailed_types[truth].sum(axis=0) / (truth.sum() + sizes)
             if f1.any():

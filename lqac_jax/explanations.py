@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqac_jax import axioms, batching, expressions, iris, knowledge, queries
+from lqac_jax import axioms, batching, expressions, iris, knowledge, mesh, queries
 from lqac_jax.models import interface
 
 _MEMBERS = 16
@@ -163,7 +163,7 @@ class _Explain:
 
     def _scores(self, batch: queries.Queries) -> np.ndarray:
         parts = [
-            np.asarray(self.scorer.instances(batch[rows]))[:count]
+            mesh.unpadded(self.scorer.instances(batch[rows]), count, self.kb.num_entities)
             for rows, count in batching.chunks(np.arange(len(batch)), self.kb)
         ]
         unnamed = self.graph.size - self.kb.num_entities

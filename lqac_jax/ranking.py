@@ -1,5 +1,6 @@
 """Filtered ranks of a shard's hard answers, and their means (docs/evaluation.md)."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from lqac_jax import batching, datasets, kernels, knowledge, queries
+from lqac_jax import batching, datasets, kernels, knowledge, mesh, queries, sharded
 from lqac_jax.models import interface
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
@@ -16,8 +17,6 @@ FAMILIES = {"positive": queries.POSITIVE_SHAPES, "negation": queries.NEGATION_SH
 Metrics = dict[str, float]
 # Told of each batch: its shape, its rows in the shard, and their `ranks`.
 Observer = Callable[[str, np.ndarray, np.ndarray], Any]
-
-_filtered_ranks = jax.jit(jax.vmap(kernels.filtered_ranks))
 
 
 def measure(
@@ -63,10 +62,29 @@ def ranks(
     """
     score = getattr(scorer, f"{task}s")
     for chunk, count in batching.chunks(rows, kb):
-        scores = score(shard.batch[chunk])
         easy, hard = (matrix[chunk] for matrix in shard.answers[task])
-        found = _filtered_ranks(scores, _padded_lists(hard), (easy + hard).toarray())
-        yield chunk[:count], np.asarray(found, float)[:count]
+        found = _ranks(scorer.devices, score(shard.batch[chunk]), easy, hard)
+        yield chunk[:count], found[:count].astype(float)
+
+
+def _ranks(
+    devices: mesh.Mesh, scores: interface.Scores, easy: sparse.csr_array, hard: sparse.csr_array
+) -> np.ndarray:
+    shape = mesh.batch_size(easy.shape[0], devices), mesh.padded_size(easy.shape[1])
+    if isinstance(scores, np.ndarray):
+        padding = [(0, size - own) for size, own in zip(shape, scores.shape, strict=True)]
+        scores = mesh.place(np.pad(scores, padding), mesh.SETS, devices)
+    answers = sharded.dense(devices, [(*own.tocoo().coords, 1) for own in (easy, hard)], shape)
+    targets = mesh.pad_rows(_padded_lists(hard), shape[0])
+    return mesh.fetch(_filtered_ranks(devices, scores, targets, answers, easy.shape[1]))
+
+
+@sharded.step((mesh.SETS, mesh.BATCH, mesh.SETS, mesh.WHOLE), mesh.BATCH)
+def _filtered_ranks(
+    scores: jax.Array, targets: jax.Array, answers: jax.Array, num_candidates: jax.Array
+) -> jax.Array:
+    rank = functools.partial(kernels.filtered_ranks, axis_name=sharded.entity_axes())
+    return jax.vmap(rank)(scores, targets, sharded.real(answers, num_candidates, 1) > 0)
 
 
 def query_metrics(padded_ranks: np.ndarray) -> np.ndarray:

@@ -52,9 +52,9 @@ class Run:
         return summaries.Summarizer(kb, np.ones(kb.num_entities, bool))
 
 
-def load_run(folder: storage.PathLike, *, devices: jax.sharding.Mesh | None = None) -> Run:
+def load_run(folder: storage.PathLike, *, devices: mesh.Mesh | str | None = None) -> Run:
     """Opens a folder written by `lqac train`, on any mesh; by default on all devices."""
-    path, devices = storage.to_path(folder), devices or mesh.default_mesh()
+    path, devices = storage.to_path(folder), mesh.resolve(devices)
     manifest = storage.read_manifest(path, FORMAT)
     model = models.MODELS[manifest["model"]](**manifest["settings"])
     data = datasets.load_dataset(path / "data")

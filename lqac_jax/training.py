@@ -7,7 +7,7 @@ import dataclasses
 import math
 import pathlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +35,7 @@ def train(
     *,
     model: models.Model = models.DEFAULT,
     schedule: config.Schedule = config.Schedule(),
-    devices: jax.sharding.Mesh | None = None,
+    devices: mesh.Mesh | str | None = None,
     report: progress.Reporter = progress.ignore,
 ) -> runs.Run:
     """Trains a model into the folder `out`, or resumes the same run from its last checkpoint.
@@ -45,15 +45,16 @@ def train(
         out: A new folder, or that of the run to resume.
         model: The model and its settings.
         schedule: The seed, and when to validate and stop.
-        devices: A mesh with a "data" axis, over which batches are split. By default all devices.
-        report: Told of each step.
+        devices: A layout such as "2x4", or a mesh. Batches are split over its first axis, and
+            tables over the others. By default all devices share the batches.
+        report: Told of progress every few steps.
 
     Raises:
         InputError: if `out` holds something else, or the loss stops being finite.
     """
     data = data if isinstance(data, datasets.Dataset) else datasets.load_dataset(data)
-    folder, devices = storage.to_path(out), devices or mesh.default_mesh()
-    if not data.shards("train"):
+    folder, devices = storage.to_path(out), mesh.resolve(devices)
+    if not any(data.manifest["queries"]["train"].values()):
         raise errors.InputError(f"{data.folder} holds no training queries.")
     objective = model.objective(data)
     with runs.claim(folder, data, model, schedule):
@@ -65,28 +66,6 @@ def train(
 def best_of(history: Sequence[checkpoints.Validation]) -> checkpoints.Validation:
     """The first validation with the highest summed MRR; the last, if there was nothing to rank."""
     return max(history, key=lambda entry: sum(entry.mrr.values()) if entry.mrr else entry.step)
-
-
-def steps(
-    objective: interface.Objective,
-    state: updates.State,
-    devices: jax.sharding.Mesh,
-    *,
-    seed: int,
-    first: int,
-) -> Iterator[tuple[updates.State, float]]:
-    """Yields the state and the loss after each step. A state is valid until the next is taken."""
-    step = updates.make_step(objective, devices)
-
-    def batch(number: int) -> interface.Batch:
-        return updates.place(objective.draw(seed, number), devices)
-
-    number, upcoming = first, batch(first)
-    while True:
-        state, loss = step(state, upcoming)
-        number += 1
-        upcoming = batch(number)  # Drawn while the devices work.
-        yield state, float(loss)
 
 
 def _fit(
@@ -102,46 +81,45 @@ def _fit(
         last = min(schedule.max_steps, objective.num_steps)
         schedule = dataclasses.replace(schedule, max_steps=last, patience=last)
 
-    def initial() -> dict[str, updates.State | interface.Params]:
-        key = jax.random.key(schedule.seed)
-        params = objective.init(key)
-        state = updates.State(params, objective.optimizer.init(params))
-        return {"state": state, "best": model.init(key, data.knowledge.whole)}
+    def blank() -> dict[str, updates.State | interface.Params]:
+        best = model.init(jax.random.key(0), data.knowledge.whole)
+        return {"state": updates.initial(objective, 0), "best": best}
 
-    trees, history = checkpoints.restore(folder, jax.eval_shape(initial), devices) or (
-        jax.jit(initial, out_shardings=mesh.replicated(devices))(),
-        [],
-    )
+    trees, history = checkpoints.restore(folder, jax.eval_shape(blank), devices) or ({}, [])
     if history and history[-1].is_final and _is_finished(history, schedule):
         return
+    state = trees.pop("state", None) or updates.start(objective, schedule.seed, devices)
+    best, every = trees.pop("best", {}), schedule.validate_every or objective.checks.every
     done, spent = (history[-1].step, history[-1].seconds) if history else (0, 0.0)
     started, losses, note = time.monotonic() - spent, [], ""
     validate = _validator(data, model, objective.checks, schedule, devices)
-    publish = jax.jit(  # Copied, because the next step reuses the state's memory.
-        lambda params: jax.tree.map(jnp.copy, objective.publish(params)),
-        out_shardings=mesh.replicated(devices),
-    )
-    with checkpoints.writer(folder) as manager:
-        stream = steps(objective, trees["state"], devices, seed=schedule.seed, first=done)
-        for number, (state, loss) in enumerate(stream, start=done + 1):
-            losses.append(loss)
-            is_due = number % (schedule.validate_every or objective.checks.every) == 0
-            is_due |= _is_past_limit(number, time.monotonic() - started, schedule)
-            if not math.isfinite(loss) or (is_due and not _is_finite(state)):
-                raise _divergence(number, history)
+    with (
+        checkpoints.writer(folder) as manager,
+        updates.stepper(objective, schedule.seed, devices) as stepper,
+    ):
+        while True:
+            last = min(done - done % every + every, max(schedule.max_steps, done + 1))
+            state, taken = stepper.advance(state, done, last)
+            if not np.isfinite(taken).all():
+                raise _divergence(done + 1 + int(np.isfinite(taken).argmin()), history)
+            done += len(taken)
+            losses += taken.tolist()
+            is_due = done == last or _is_past_limit(done, time.monotonic() - started, schedule)
             if is_due:
-                params = publish(state.params)
+                if not _is_finite(state):
+                    raise _divergence(done, history)
+                params = stepper.publish(state)
                 mrr, seconds = validate(params), time.monotonic() - started
-                history.append(checkpoints.Validation(number, seconds, float(np.mean(losses)), mrr))
-                best = params if best_of(history) is history[-1] else trees["best"]
+                history.append(checkpoints.Validation(done, seconds, float(np.mean(losses)), mrr))
+                best = params if best_of(history) is history[-1] else best
+                del params
                 if _is_finished(history, schedule):
                     best = objective.finish(best, devices, report)
                     history[-1] = dataclasses.replace(history[-1], is_final=True)
-                trees = {"state": state, "best": best}
-                checkpoints.save(manager, trees, history)
+                checkpoints.save(manager, {"state": state, "best": best}, history)
                 losses, note = [], "".join(f", {task} MRR {100 * mrr[task]:.1f}" for task in mrr)
             total = schedule.max_steps
-            report(progress.Progress("Training", number, total, f"loss {loss:.4f}{note}"))
+            report(progress.Progress("Training", done, total, f"loss {taken[-1]:.4f}{note}"))
             if is_due and history[-1].is_final:
                 return
 

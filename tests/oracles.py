@@ -1,5 +1,6 @@
 """Slow, plain restatements that the tests compare the product with."""
 
+import jax
 import numpy as np
 from hypothesis import strategies as st
 
@@ -123,3 +124,8 @@ T_NORMS = {
     "godel": np.minimum,
     "lukasiewicz": lambda x, y: np.maximum(0, x + y - 1),
 }
+
+
+def first_batch(objective, seed=0):
+    """The whole batch of an objective's first step."""
+    return jax.tree.map(lambda block: block[0], objective.draw(seed, 0, lambda count: slice(count)))

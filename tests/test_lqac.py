@@ -53,7 +53,8 @@ def _log_shares(scores):
 def _score(method, text, one_device, **settings):
     model = Lqac(dim=8, **settings)
     scorer = model.scorer(jax.device_put(_params(model, KB)), KB, one_device)
-    return getattr(scorer, method)(queries.bind(parse(text), KB.names))[0]
+    scores = getattr(scorer, method)(queries.bind(parse(text), KB.names))
+    return scores[0, : KB.num_entities if method == "instances" else KB.num_concepts]
 
 
 M = Paper(_params(Lqac(dim=8), KB), KB)
@@ -139,7 +140,7 @@ def _roles(batch, group):
 def test_the_loss_is_equation_20(settings, num_tasks, world):
     model, kb = Lqac(dim=8, batch_size=48, **settings), world.knowledge.up_to("train")
     objective, params = model.objective(world), _params(model, kb)
-    batch, paper = objective.draw(1, 0), Paper(params, kb)
+    batch, paper = oracles.first_batch(objective, 1), Paper(params, kb)
     by_task = {}
     for group, weights in batch.weights.items():
         roles = _roles(batch, group)
@@ -158,7 +159,7 @@ def test_positives_are_answers_and_negatives_are_not(world):
     kb = world.knowledge.up_to("train")
     sets, batch = (
         oracles.Sets(kb),
-        Lqac(batch_size=256).objective(world).draw(0, 0),
+        oracles.first_batch(Lqac(batch_size=256).objective(world)),
     )
     for group, weights in batch.weights.items():
         roles = _roles(batch, group)

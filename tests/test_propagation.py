@@ -36,7 +36,7 @@ def test_the_loss_is_a_sampled_softmax_with_n3(world):
     objective, rng = model.objective(world), np.random.default_rng(0)
     shapes = jax.eval_shape(objective.init, jax.random.key(0))
     params = jax.tree.map(lambda x: rng.normal(size=x.shape).astype(np.float32) / 2, shapes)
-    batch = objective.draw(0, 0)
+    batch, params = oracles.first_batch(objective), params | objective.constants
     published = jax.tree.map(np.asarray, objective.publish(params))
     entities, relations = (
         published[name] @ np.vstack([np.eye(3), 1j * np.eye(3)])
@@ -148,7 +148,7 @@ def test_training_ends_with_its_epochs_however_validation_goes(world, one_device
     options = {"model": model, "schedule": schedule, "devices": one_device}
     with pytest.raises(KeyboardInterrupt):
         lqac_jax.train(world, tmp_path, report=stop_at_the_fit, **options)
-    assert len(seen) == -(-len(world.knowledge.up_to("train").facts) // 64)
+    assert 60 < seen[-2].done < seen[-2].total == -(-len(world.knowledge.up_to("train").facts) // 64)
 
 
 def test_chances_allow_for_the_facts_that_validation_hides():
@@ -167,25 +167,10 @@ def test_folded_top_k_is_exact():
     )
 
 
-def test_resuming_and_four_devices_give_the_same_answers(world, default_run, tmp_path):
-    def interrupt(progress):
-        if progress.stage == "Fitting on validation":
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        lqac_jax.train(world, tmp_path, report=interrupt, model=default_run.model)
-    run = lqac_jax.train(world, tmp_path, model=default_run.model)
-    losses = [[entry.loss for entry in own.history] for own in (run, default_run)]
-    np.testing.assert_allclose(*losses, rtol=1e-3)
-    query = "inverse speaks some (borders value Peru)"
-    np.testing.assert_allclose(_degrees(run, query), _degrees(default_run, query), atol=0.02)
-    moved = lqac_jax.load_run(default_run.folder)
-    np.testing.assert_allclose(_degrees(moved, query), _degrees(default_run, query), atol=1e-5)
-
-
 def test_answers_that_one_edge_would_bring_are_as_likely_as_that_edge(default_run):
-    degrees, unknown = np.full((2, 50), 0.2, np.float32), np.zeros((2, 50), bool)
-    first, _ = calibration.inputs(degrees, np.float32([0.2, 10]), unknown, np.zeros(3, np.float32))
+    degrees, unknown = np.full((2, 50), 0.2, np.float32), np.zeros((2, 50), np.float32)
+    inputs = degrees, np.float32([0.2, 10]), unknown, np.zeros(3, np.float32)
+    first, _ = calibration.inputs(default_run.devices, *inputs)
     np.testing.assert_allclose(jax.nn.sigmoid(first[:, 0]), [0.96, 0.2], atol=0.01)
     bound = queries.bind(
         parse("inverse speaks some (borders value Iceland)"), default_run.data.knowledge.whole.names

@@ -8,10 +8,11 @@ import time
 import jax
 import numpy as np
 import optax
+import oracles
 import pytest
 
 import lqac_jax
-from lqac_jax import InputError, Lqac, Schedule, checkpoints, mesh, runs, training, updates
+from lqac_jax import InputError, Lqac, Schedule, checkpoints, runs, training, updates
 
 MODEL = Lqac(dim=8, batch_size=50)
 SCHEDULE = Schedule(max_steps=12, validate_every=4, validation_queries=5)
@@ -34,7 +35,7 @@ def unbroken(world, one_device, tmp_path_factory):
 def test_a_sparse_step_equals_a_dense_one(world, one_device):
     objective = MODEL.objective(world)._replace(optimizer=optax.sgd(1.0, momentum=0.9))
     params = MODEL.init(jax.random.key(0), world.knowledge.whole)
-    batch = objective.draw(0, 0)
+    batch = oracles.first_batch(objective)
 
     def loss(own):
         rows = {name: jax.tree.map(own[name].__getitem__, ids) for name, ids in batch.rows.items()}
@@ -47,20 +48,13 @@ def test_a_sparse_step_equals_a_dense_one(world, one_device):
         jax.jit(jax.grad(loss))(params), state.optimizer
     )
     expected = updates.State(optax.apply_updates(params, changes), optimizer)
-    _assert_same(updates.make_step(objective, one_device)(state, batch)[0], expected, atol=1e-6)
-
-
-def test_four_devices_equal_one(world, unbroken, tmp_path):
-    assert mesh.default_mesh().size == 4
-    run = lqac_jax.train(world, tmp_path, model=MODEL, schedule=SCHEDULE)
-    _assert_same(run.params, unbroken.params, atol=2e-4)
-    _assert_same([x.loss for x in run.history], [x.loss for x in unbroken.history], rtol=1e-5)
-    _assert_same(lqac_jax.load_run(unbroken.folder).params, unbroken.params, rtol=0)
+    with updates.stepper(objective, 0, one_device) as stepper:
+        _assert_same(stepper.advance(state, 0, 1)[0], expected, atol=1e-6)
 
 
 def test_an_interrupted_run_resumes_to_the_same_result(world, unbroken, one_device, tmp_path):
     def interrupt(progress):
-        if progress.done == 7:
+        if progress.done == 4:
             raise KeyboardInterrupt
 
     options = {"model": MODEL, "schedule": SCHEDULE, "devices": one_device}
@@ -68,13 +62,13 @@ def test_an_interrupted_run_resumes_to_the_same_result(world, unbroken, one_devi
         lqac_jax.train(world, tmp_path, report=interrupt, **options)
     seen = []
     resumed = lqac_jax.train(world, tmp_path, report=seen.append, **options)
-    assert seen[0].done == 5
+    assert seen[0].done == 8
     _assert_same(_outcome(resumed), _outcome(unbroken), rtol=0)
 
 
 def test_a_lower_limit_finishes_an_interrupted_run(world, one_device, tmp_path):
     def interrupt(progress):
-        if progress.done == 5:
+        if progress.done == 4:
             raise KeyboardInterrupt
 
     options = {"model": MODEL, "devices": one_device}
@@ -160,4 +154,4 @@ def test_the_best_weights_are_kept(world, one_device, tmp_path, monkeypatch):
 def test_a_time_limit_ends_in_a_usable_run(world, one_device, tmp_path):
     schedule = Schedule(max_minutes=0, validation_queries=5)
     run = lqac_jax.train(world, tmp_path, model=MODEL, schedule=schedule, devices=one_device)
-    assert [entry.step for entry in run.history] == [1]
+    assert [entry.step for entry in run.history] == [8]

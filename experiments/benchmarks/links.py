@@ -8,12 +8,10 @@ Set-up and compilation count as training time on both sides; validation counts o
 import contextlib
 import dataclasses
 import functools
-import itertools
 import time
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import pykeen.models
 import pykeen.training
@@ -21,7 +19,7 @@ import pykeen.triples
 import torch
 from absl import app, flags, logging
 
-from lqac_jax import datasets, mesh, models, queries, ranking, training, updates
+from lqac_jax import datasets, mesh, models, queries, ranking, updates
 from lqac_jobs import display
 
 _DATA = flags.DEFINE_string("data", None, "A folder written by `lqac prepare`.")
@@ -56,15 +54,16 @@ class _Curve:
 
 def _ours(data: datasets.Dataset, goal: float) -> _Curve:
     """Embeddings and tail counts only: no rules, and nothing fitted on validation."""
-    curve, model, devices = _Curve(data), models.Propagation(), mesh.default_mesh()
+    curve, model, devices = _Curve(data), models.Propagation(), mesh.make_mesh()
     objective, kb = model.objective(data), data.knowledge.up_to("train")
-    params = objective.init(jax.random.key(0))
-    state = updates.State(params, objective.optimizer.init(params))
-    stream = training.steps(objective, state, devices, seed=0, first=0)
-    every = _STEPS_BETWEEN_CHECKS
-    for state, _ in itertools.islice(stream, every - 1, objective.num_steps, every):
-        if curve.check(model.scorer(objective.publish(state.params), kb, devices)) >= goal:
-            break
+    state, done, end = updates.start(objective, 0, devices), 0, objective.num_steps or 0
+    with updates.stepper(objective, 0, devices) as stepper:
+        for last in range(_STEPS_BETWEEN_CHECKS, end + 1, _STEPS_BETWEEN_CHECKS):
+            while done < last:
+                state, losses = stepper.advance(state, done, last)
+                done += len(losses)
+            if curve.check(model.scorer(stepper.publish(state), kb, devices)) >= goal:
+                break
     return curve
 
 

@@ -79,38 +79,41 @@ def js_scores(
     *,
     p: float = 1.0,
     epsilon: float = 1e-12,
+    axis_name: str | tuple[str, ...] = (),
 ) -> Float[Array, " concepts"]:
     """Minus `jensen_shannon(query, concept)` for every concept, several times faster than `vmap`.
 
-    Under `vmap` over queries, the work on the concepts alone is done once.
+    Under `vmap` over queries, the work on the concepts alone is done once. Within `jax.shard_map`,
+    `axis_name` gives the axes over which the entities are split in equal parts.
 
     >>> js_scores(jnp.array([1.0, 0.0]), jnp.array([[0.5, 0.0], [0.0, 1.0]])).argmax().item()
     0
     """
     if jnp.shape(query) != jnp.shape(concepts)[1:]:
         raise ValueError(f"Set sizes differ: {jnp.shape(query)} and {jnp.shape(concepts)}.")
-    x = _scaled(query, p, epsilon)
+    x = _scaled(query, p, epsilon, axis_name)
 
     def score(tile: Array) -> Array:
-        y = _scaled(tile, p, epsilon)
+        y = _scaled(tile, p, epsilon, axis_name)
         mixed = tiling.sum_over_features(_mixed_term, x / 2, y / 2)
         return mixed / len(x) + (_entropy(x) + _entropy(y)) / 2
 
-    return tiling.map_tiles(score, concepts, tiling.tiles().candidates)
+    return jax.lax.pmean(tiling.map_tiles(score, concepts, tiling.tiles().candidates), axis_name)
 
 
-def _scaled(sets: ArrayLike, p: float, epsilon: float) -> Array:
+def _scaled(sets: ArrayLike, p: float, epsilon: float, axes: str | tuple[str, ...] = ()) -> Array:
     """Equation 13, times the number of entities."""
     if p < 1:
         raise ValueError(f"p must be at least 1, not {p}.")
     sets = jnp.asarray(sets, jnp.float32)
     if p == 1:
-        norm = sets.sum(axis=-1, keepdims=True)
+        norm = jax.lax.psum(sets.sum(axis=-1, keepdims=True), axes)
     else:  # The root of 0 has no derivative, and small degrees vanish in a high power.
         peak = jax.lax.stop_gradient(jnp.maximum(sets.max(axis=-1, keepdims=True), epsilon))
-        total = ((sets / peak) ** p).sum(axis=-1, keepdims=True)
+        peak = jax.lax.pmax(peak, axes)
+        total = jax.lax.psum(((sets / peak) ** p).sum(axis=-1, keepdims=True), axes)
         norm = peak * jnp.maximum(total, 1) ** (1 / p)
-    return sets * (sets.shape[-1] / jnp.maximum(norm, epsilon))
+    return sets * (sets.shape[-1] * jax.lax.axis_size(axes) / jnp.maximum(norm, epsilon))
 
 
 def _entropy(scaled: Array) -> Array:

@@ -9,6 +9,8 @@ def filtered_ranks(
     scores: Float[ArrayLike, " candidates"],
     targets: Int[ArrayLike, " targets"],
     is_answer: Bool[ArrayLike, " candidates"],
+    *,
+    axis_name: str | tuple[str, ...] = (),
 ) -> Float[Array, " targets"]:
     """The rank of each target among the candidates that are not answers.
 
@@ -21,6 +23,8 @@ def filtered_ranks(
         targets: The candidates to rank, padded with -1 at the end. Padding gets an infinite rank,
             and costs no time.
         is_answer: The candidates that do not compete. It must include the targets.
+        axis_name: Within `jax.shard_map`, the axes over which the candidates are split in equal
+            parts. The targets are numbered among all of them.
 
     >>> is_answer = jnp.array([True, False, True, True, False, False])
     >>> filtered_ranks(jnp.arange(6.0, 0, -1), jnp.array([2, 3, -1]), is_answer).tolist()
@@ -30,14 +34,17 @@ def filtered_ranks(
         raise ValueError(f"Shapes differ: {jnp.shape(scores)} and {jnp.shape(is_answer)}.")
     scores, targets = jax.lax.stop_gradient(jnp.asarray(scores)), jnp.asarray(targets)
     rivals = jnp.where(is_answer, jnp.nan, scores)  # NaN is neither above nor equal to anything.
-    own = scores[targets]
+    places = targets - (len(scores) * jax.lax.axis_index(axis_name) if axis_name else 0)
+    own = scores.at[places].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    own = jax.lax.psum(own, axis_name)
 
     def count(index: Array, halves: Array) -> Array:
         ahead = (rivals > own[index]).astype(jnp.int32) + (rivals >= own[index])
         return halves.at[index].set(ahead.sum(dtype=jnp.int32))
 
-    halves = jnp.zeros(len(targets), jnp.int32)
+    halves = jnp.zeros_like(own + rivals[0], jnp.int32)
     if len(targets):
         halves = jax.lax.fori_loop(0, (targets >= 0).sum(), count, halves)
-    ranks = 1 + jnp.where(jnp.isnan(own), jnp.logical_not(is_answer).sum(), halves / 2)
+    halves, num_rivals = jax.lax.psum((halves, jnp.logical_not(is_answer).sum()), axis_name)
+    ranks = 1 + jnp.where(jnp.isnan(own), num_rivals, halves / 2)
     return jnp.where(targets >= 0, ranks, jnp.inf)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Shaped
 
 
 class Tiles(NamedTuple):
-    """How much work to take at once.
+    """How much work to take at once, and how precisely.
 
     Attributes:
         candidates: Rows of a table scored together.
@@ -18,6 +18,10 @@ class Tiles(NamedTuple):
         pairs: (source, relation) pairs whose edges are predicted together.
         queries: Queries in a batch, at most.
         cells: Elements in the largest array that a batch may need.
+        entries: Entries of a sparse matrix that are sent or followed together.
+        steps: Training steps in one call, at most.
+        loaders: Threads that draw training batches ahead.
+        precision: Of matrix products, as `jax.default_matmul_precision` names it.
     """
 
     candidates: int
@@ -25,17 +29,27 @@ class Tiles(NamedTuple):
     pairs: int
     queries: int
     cells: int
+    entries: int
+    steps: int
+    loaders: int
+    precision: str | None
+
+
+_GPU = Tiles(2**16, 0, 512, 1024, 2**28, 2**18, 32, 4, "tensorfloat32")
+_BY_BACKEND = {
+    "cpu": Tiles(512, 16, 32, 128, 2**23, 2**14, 8, 1, None),
+    # A TPU's default is one pass in bfloat16, which is too coarse to rank by. This is three.
+    "tpu": _GPU._replace(precision="high"),
+}
 
 
 def tiles() -> Tiles:
     """The sizes for the default backend. This is the only place where they are chosen."""
-    if jax.default_backend() == "cpu":
-        return Tiles(candidates=512, features=16, pairs=32, queries=128, cells=2**23)
-    return Tiles(candidates=2**16, features=0, pairs=512, queries=1024, cells=2**28)
+    return _BY_BACKEND.get(jax.default_backend(), _GPU)
 
 
 def map_tiles(
-    score: Callable[[Array], Array], table: Float[ArrayLike, "candidates width"], size: int
+    score: Callable[[Array], Array], table: Shaped[ArrayLike, "candidates ..."], size: int
 ) -> Float[Array, " candidates"]:
     """`score(table)`, a number for each row, computed `size` rows at a time."""
     table = jnp.asarray(table)
@@ -69,7 +83,8 @@ def sum_over_features(
     def add_block(totals: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
         return totals + sum(term(x, y) for x, y in zip(*block, strict=True)), None
 
-    zeros = jnp.zeros(len(candidates), jnp.result_type(query, candidates))
+    # Like the terms, so that within `shard_map` they vary over the same axes.
+    zeros = jnp.zeros_like(term(query_blocks[0, 0], blocks[0, 0]))
     return jax.lax.scan(add_block, zeros, (query_blocks, blocks))[0]
 
 

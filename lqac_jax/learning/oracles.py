@@ -68,8 +68,10 @@ def from_model(
 def _fuzzy_set(run: runs.Run, query: queries.Queries) -> sparse.csr_array:
     """Known members have degree 1. Where scores are no probabilities, another entity's degree is
     the share of the known members that it outscores."""
+    from lqac_jax import mesh
+
     is_known = traversal.answers(run.data.knowledge.whole, query).toarray()[0]
-    scores = np.asarray(run.scorer.instances(query))[0]
+    (scores,) = mesh.unpadded(run.scorer.instances(query), 1, len(is_known))
     if run.model.is_calibrated:
         degrees = np.exp(scores)
     else:

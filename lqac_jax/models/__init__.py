@@ -147,7 +147,7 @@ class Popularity(Model):
     ) -> interface.Scorer:
         from lqac_jax.models import controls
 
-        return controls.PopularityScorer(kb)
+        return controls.PopularityScorer(kb, mesh)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -161,7 +161,7 @@ class Traversal(Model):
     ) -> interface.Scorer:
         from lqac_jax.models import controls
 
-        return controls.TraversalScorer(kb)
+        return controls.TraversalScorer(kb, mesh)
 
 
 MODELS: dict[str, type[Model]] = {

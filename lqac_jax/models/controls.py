@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from lqac_jax import knowledge, queries, traversal
+from lqac_jax import knowledge, mesh, queries, traversal
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +16,7 @@ class TraversalScorer:
     """An entity scores 1 if it is an exact answer; a concept, the share of those that it holds."""
 
     kb: knowledge.KnowledgeBase
+    devices: mesh.Mesh
 
     def instances(self, batch: queries.Queries) -> np.ndarray:
         found = traversal.answers(self.kb, batch).toarray()
@@ -36,6 +37,7 @@ class PopularityScorer:
     """
 
     kb: knowledge.KnowledgeBase
+    devices: mesh.Mesh
 
     def instances(self, batch: queries.Queries) -> np.ndarray:
         weights = self._weights(batch)

@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from scipy import sparse
 
-from lqac_jax import datasets, models, negatives, queries
+from lqac_jax import datasets, models, negatives, queries, samples
 from lqac_jax.kernels import divergence, fuzzy
 from lqac_jax.models import interface
 from lqac_jax.models.lqac import operators
@@ -36,7 +36,7 @@ _Drawn = tuple[dict[str, dict[str, np.ndarray]], np.ndarray]
 
 class _Source(NamedTuple):
     size: int
-    draw: Callable[[int, int, np.random.Generator], _Drawn]
+    draw: Callable[[int, interface.Share, np.random.Generator], _Drawn]
 
 
 def build(config: models.Lqac, data: datasets.Dataset) -> interface.Objective:
@@ -44,22 +44,15 @@ def build(config: models.Lqac, data: datasets.Dataset) -> interface.Objective:
     sources = _sources(config, data)
     counts = _quotas([source.size for source in sources.values()], config.batch_size)
 
-    def draw(seed: int, step: int) -> interface.Batch:
-        rng = np.random.default_rng([seed, step])
+    def draw(seed: int, block: int, own: interface.Share) -> interface.Batch:
+        rng = np.random.default_rng([seed, block])
         rows: dict[str, dict[Group, dict[str, np.ndarray]]] = collections.defaultdict(dict)
-        is_real = {}
-        for (group, source), count in zip(sources.items(), counts, strict=True):
-            ids, real = source.draw(count, config.negatives, rng)
+        weights = {}
+        for (group, source), count in zip(sources.items(), counts.tolist(), strict=True):
+            ids, is_real = source.draw(count, own, rng)
             for table, roles in ids.items():
                 rows[table][group] = roles
-            is_real[group] = real
-        totals = collections.Counter[str]()
-        for group, real in is_real.items():
-            totals[group.task] += int(real.sum())
-        weights = {
-            group: real / np.float32(len(totals) * max(totals[group.task], 1))
-            for group, real in is_real.items()
-        }
+            weights[group] = is_real.astype(np.float32)
         return interface.Batch(dict(rows), weights)
 
     kb = data.knowledge.whole
@@ -75,7 +68,7 @@ def build(config: models.Lqac, data: datasets.Dataset) -> interface.Objective:
 def loss(
     config: models.Lqac, num_entities: int, params: interface.Params, batch: interface.Batch
 ) -> jax.Array:
-    """Equation 20: the weighted sum of `-log sigmoid(positive score - negative score)`."""
+    """Equation 20: `-log sigmoid(positive score - negative score)`, averaged by task."""
     rows: dict[Group, dict[str, jax.Array]] = collections.defaultdict(dict)
     for groups in batch.rows.values():
         for group, roles in groups.items():
@@ -84,11 +77,13 @@ def loss(
     scores = _divergence_scores(config, params["entities"], num_entities, by_divergence)
     for group in sorted(rows.keys() - by_divergence.keys()):
         scores[group] = _pointwise_scores(config, params, group, rows[group])
-    terms = [
-        (batch.weights[group] * jax.nn.softplus(score[:, 1:] - score[:, :1])).sum()
-        for group, score in scores.items()
-    ]
-    return jnp.stack(terms).sum()
+    means = []
+    for task in sorted({group.task for group in scores}):
+        own = [group for group in sorted(scores) if group.task == task]
+        gaps = jnp.vstack([scores[group][:, 1:] - scores[group][:, :1] for group in own])
+        weights = jnp.vstack([batch.weights[group] for group in own])
+        means.append((weights * jax.nn.softplus(gaps)).sum() / jnp.maximum(weights.sum(), 1))
+    return jnp.stack(means).mean()
 
 
 def _formula(group: Group) -> operators.Formula:
@@ -154,60 +149,54 @@ def _quotas(sizes: list[int], batch_size: int) -> np.ndarray:
 def _sources(config: models.Lqac, data: datasets.Dataset) -> dict[Group, _Source]:
     kb = data.knowledge.up_to("train")
     sources = {
-        Group(task, shape): _query_source(config, shard, Group(task, shape))
-        for shape, shard in data.shards("train").items()
+        Group(task, shape): _query_source(config, data, Group(task, shape))
+        for shape, count in data.manifest["queries"]["train"].items()
+        if count
         for task in datasets.TASKS
     }
     if config.subsumption_loss:
         tables = ("concepts", "concepts")
         sources[Group("subsumption")] = _pair_source(
-            kb.hierarchy.rows, kb.hierarchy.ancestors, tables
+            config, kb.hierarchy.rows, kb.hierarchy.ancestors, tables
         )
     if config.instantiation_loss:
         tables = ("entities", "concepts")
-        sources[Group("instantiation")] = _pair_source(kb.types, kb.entailed_types, tables)
+        sources[Group("instantiation")] = _pair_source(config, kb.types, kb.entailed_types, tables)
     return {group: source for group, source in sources.items() if source.size}
 
 
-def _query_source(config: models.Lqac, shard: datasets.Shard, group: Group) -> _Source:
-    """Draws queries that have an answer. A 1p query counts once for each of its edges."""
-    answers = shard.answers[group.task].easy
-    pool = np.flatnonzero(np.diff(answers.indptr))
-    if group.shape == "1p":
-        pool = np.repeat(pool, np.diff(shard.answers["instance"].easy.indptr)[pool])
+def _query_source(config: models.Lqac, data: datasets.Dataset, group: Group) -> _Source:
+    """A 1p query counts once for each of its edges."""
+    source = samples.Source(data, group.shape, group.task, by_answers=group.shape == "1p")
     # A negative concept's fuzzy set costs a pass over all entities, so a group shares them.
-    draw_wrong = negatives.shared if _uses_divergence(config, group) else negatives.outsiders
+    shared = _uses_divergence(config, group)
 
-    def draw(count: int, num_negatives: int, rng: np.random.Generator) -> _Drawn:
-        rows = pool[rng.integers(len(pool), size=count)]
-        wrong, is_real = draw_wrong(answers, rows, num_negatives, rng)
-        ids = {
-            "entities": {"anchors": shard.batch.anchors[rows]},
-            "relations": {"relations": shard.batch.relations[rows]},
-        }
-        candidates = np.column_stack([negatives.members(answers, rows, rng), wrong])
-        ids.setdefault(_ANSWER_TABLES[group.task], {})["candidates"] = candidates
-        return ids, is_real
+    def draw(count: int, own: interface.Share, rng: np.random.Generator) -> _Drawn:
+        drawn = source.draw(count, config.negatives, own, rng, shared=shared)
+        ids = {"entities": {"anchors": drawn.anchors}, "relations": {"relations": drawn.relations}}
+        ids.setdefault(_ANSWER_TABLES[group.task], {})["candidates"] = drawn.candidates
+        return ids, drawn.is_real
 
-    return _Source(len(pool), draw)
+    return _Source(source.size, draw)
 
 
-def _pair_source(pairs: np.ndarray, true: sparse.csr_array, tables: tuple[str, str]) -> _Source:
+def _pair_source(
+    config: models.Lqac, pairs: np.ndarray, true: sparse.csr_array, tables: tuple[str, str]
+) -> _Source:
     """Draws (left, right) rows. Half the negatives change each side, to a pair not in `true`."""
-    true_by_right = true.T.tocsr()
+    true_by_right, half = true.T.tocsr(), config.negatives // 2
 
-    def draw(count: int, num_negatives: int, rng: np.random.Generator) -> _Drawn:
-        chosen = pairs[rng.integers(len(pairs), size=count)]
-        lefts, rights = (np.repeat(side[:, None], 1 + num_negatives, axis=1) for side in chosen.T)
-        half = num_negatives // 2
-        lefts[:, 1 : 1 + half], left_real = negatives.outsiders(
-            true_by_right, chosen[:, 1], half, rng
+    def draw(count: int, _: interface.Share, rng: np.random.Generator) -> _Drawn:
+        left, right = pairs[rng.integers(len(pairs), size=interface.BLOCK * count)].T
+        chances = rng.random((len(left), config.negatives))
+        lefts, rights = (side[:, None].repeat(1 + config.negatives, 1) for side in (left, right))
+        lefts[:, 1 : 1 + half], by_left = negatives.outsiders(
+            true_by_right, right, chances[:, :half]
         )
-        rights[:, 1 + half :], right_real = negatives.outsiders(
-            true, chosen[:, 0], num_negatives - half, rng
-        )
+        rights[:, 1 + half :], by_right = negatives.outsiders(true, left, chances[:, half:])
         ids = {tables[0]: {"left": lefts}}
         ids.setdefault(tables[1], {})["right"] = rights
-        return ids, np.hstack([left_real, right_real])
+        drawn = ids, np.hstack([by_left, by_right])
+        return jax.tree.map(lambda flat: flat.reshape(interface.BLOCK, count, -1), drawn)
 
     return _Source(len(pairs), draw)

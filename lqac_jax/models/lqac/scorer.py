@@ -1,19 +1,20 @@
 """Answers with the paper's model: instance retrieval and concept retrieval (section 3.4).
 
-The costly kernels are compiled once for all shapes. Only cheap steps depend on the shape.
+The costly kernels are compiled once for all shapes. Only cheap steps depend on the shape. Nothing
+here leaves the devices, so a caller may trace and differentiate it.
 """
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
 
-from lqac_jax import kernels, knowledge, mesh, models, queries
+from lqac_jax import kernels, knowledge, mesh, models, queries, sharded
 from lqac_jax.kernels import fuzzy, tiling
-from lqac_jax.models import interface
+from lqac_jax.models import dense, interface
 from lqac_jax.models.lqac import operators
 
 
@@ -24,111 +25,106 @@ class Scorer:
     config: models.Lqac
     params: interface.Params
     kb: knowledge.KnowledgeBase
-    devices: jax.sharding.Mesh
+    devices: mesh.Mesh
 
     def instances(self, batch: queries.Queries) -> jax.Array:
-        query, (anchors, vectors) = operators.formula(batch.shape), self._look_up(batch)
-        if branches := operators.branches(query):
-            points = (operators.embedding(self.params, branch, vectors) for branch in branches)
-            scores = functools.reduce(jnp.maximum, map(self._closeness, points))  # Equation 17.
+        batch = dense.padded(batch, self.devices)
+        if operators.branches(operators.formula(batch.shape)):  # Equation 17.
+            scores = functools.reduce(jnp.maximum, map(self._closeness, self._points(batch)))
         else:
             by_distance = self.config.instance_sets == "distance"
-            chain_set = self._near_set if by_distance else self._dot_set
-            scores = jnp.log(self._fuzzy_set(query, anchors, vectors, chain_set))
-        return _log_shares(scores)[: len(batch)]
+            scores = _log(self._fuzzy_set(batch, self._near_set if by_distance else self._dot_set))
+        return dense.log_shares(self.devices, scores, self.kb.num_entities)
 
     def concepts(self, batch: queries.Queries) -> jax.Array:
-        query, (anchors, vectors) = operators.formula(batch.shape), self._look_up(batch)
-        if operators.uses_dot_product(self.config, query):
-            branches = operators.branches(query) or ()
-            points = (operators.embedding(self.params, branch, vectors) for branch in branches)
-            products = (jnp.inner(point, self._concepts) for point in points)
-            return _log_shares(functools.reduce(jnp.maximum, products))[: len(batch)]
-        sets = self._fuzzy_set(query, anchors, vectors, self._dot_set)
-        return _log_overlaps(sets, self._concepts, self._entities, self.config.norm)[: len(batch)]
+        batch = dense.padded(batch, self.devices)
+        if operators.uses_dot_product(self.config, operators.formula(batch.shape)):
+            scores = functools.reduce(jnp.maximum, map(self._by_concept, self._points(batch)))
+            return dense.log_shares(self.devices, scores, self.kb.num_concepts)
+        sets = self._fuzzy_set(batch, self._dot_set)
+        tables = self.params["concepts"], self.params["entities"]
+        sizes = self.kb.num_concepts, self.kb.num_entities
+        return _log_overlaps(self.devices, sets, *tables, sizes=sizes, norm=self.config.norm)
 
     def types(self, batch: queries.Queries) -> jax.Array:
-        entities = self._look_up(batch)[1].entities[:, 0]
-        return jax.nn.log_sigmoid(jnp.inner(entities, self._concepts))[: len(batch)]  # Equation 19.
+        entities = self._vectors(dense.padded(batch, self.devices)).entities[:, 0]
+        return jax.nn.log_sigmoid(self._by_concept(entities))  # Equation 19.
 
-    @functools.cached_property
-    def _entities(self) -> jax.Array:
-        return self.params["entities"][: self.kb.num_entities]
+    def _vectors(self, batch: queries.Queries) -> operators.Vectors:
+        return operators.Vectors(**dense.look_up(self.params, batch, self.devices))
 
-    @functools.cached_property
-    def _concepts(self) -> jax.Array:
-        return self.params["concepts"][: self.kb.num_concepts]
-
-    def _look_up(self, batch: queries.Queries) -> tuple[jax.Array, operators.Vectors]:
-        ids = mesh.split_rows((batch.anchors, batch.relations, batch.concepts), self.devices)
-        tables = (self.params[name] for name in operators.Vectors._fields)
-        return jnp.asarray(ids[0]), operators.Vectors(*map(_rows, tables, ids))
+    def _points(self, batch: queries.Queries) -> Iterator[jax.Array]:
+        vectors = self._vectors(batch)
+        for branch in operators.branches(operators.formula(batch.shape)) or ():
+            yield operators.embedding(self.params, branch, vectors)
 
     def _closeness(self, points: jax.Array) -> jax.Array:
-        return _l1_scores(points, self._entities, self.config.margin)
+        """Equation 14 without its margin, which shares do not depend on."""
+        return dense.closeness(self.devices, points, self.params["entities"])
+
+    def _by_concept(self, points: jax.Array) -> jax.Array:
+        return dense.products(self.devices, points, self.params["concepts"])
 
     def _dot_set(self, generators: jax.Array) -> jax.Array:
-        return _memberships(generators, self._entities)
+        return _memberships(self.devices, generators, self.params["entities"])
 
     def _near_set(self, points: jax.Array) -> jax.Array:
-        return jax.nn.softmax(self._closeness(points))
+        return jnp.exp(
+            dense.log_shares(self.devices, self._closeness(points), self.kb.num_entities)
+        )
 
     def _fuzzy_set(
-        self,
-        query: operators.Formula,
-        anchors: jax.Array,
-        vectors: operators.Vectors,
-        chain_set: Callable[[jax.Array], jax.Array],
+        self, batch: queries.Queries, chain_set: Callable[[jax.Array], jax.Array]
     ) -> jax.Array:
-        logic = fuzzy.LOGICS[self.config.t_norm]
+        logic, vectors = fuzzy.LOGICS[self.config.t_norm], self._vectors(batch)
 
         def atom_set(atom: operators.Atom) -> jax.Array:
             if atom.table == "entities" and not atom.is_chain:  # Named entities are a crisp set.
-                named = anchors[:, atom.starts.start : atom.starts.stop]
-                return _indicators(named, self.kb.num_entities)
+                named = batch.anchors[:, atom.starts.start : atom.starts.stop]
+                return _indicators(self.devices, named, self.params["entities"])
             to_set = chain_set if atom.is_chain else self._dot_set
-            each = jnp.moveaxis(operators.generators(atom, vectors), 1, 0)
+            each = jnp.unstack(operators.generators(atom, vectors), axis=1)
             return functools.reduce(logic.t_conorm, map(to_set, each))
 
-        return operators.FuzzySets(logic, atom_set).of(query)
+        return operators.FuzzySets(logic, atom_set).of(operators.formula(batch.shape))
 
 
-_memberships = jax.jit(kernels.memberships)
-
-
-@jax.jit
-def _rows(table: jax.Array, ids: jax.Array) -> jax.Array:
-    return table[ids]
+_memberships = sharded.step((mesh.BATCH, mesh.TABLE), mesh.SETS)(kernels.memberships)
 
 
 @jax.jit
-def _l1_scores(points: jax.Array, entities: jax.Array, margin: float) -> jax.Array:
-    return jax.vmap(lambda point: kernels.l1_scores(point, entities, margin=margin))(points)
+def _log(degrees: jax.Array) -> jax.Array:
+    """With a finite gradient at 0."""
+    return jnp.where(degrees > 0, jnp.log(jnp.where(degrees > 0, degrees, 1)), -jnp.inf)
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _indicators(ids: jax.Array, size: int) -> jax.Array:
-    return jax.vmap(lambda row: jnp.zeros(size).at[row].set(1))(ids)
+@sharded.step((mesh.BATCH, mesh.TABLE), mesh.SETS)
+def _indicators(ids: jax.Array, table: jax.Array) -> jax.Array:
+    places = sharded.local(ids, len(table))
+    return jax.vmap(lambda row: jnp.zeros(len(table)).at[row].set(1, mode="drop"))(places)
 
 
-@jax.jit
-def _log_shares(scores: jax.Array) -> jax.Array:
-    return jnp.where(scores == -jnp.inf, scores, jax.nn.log_softmax(scores))
-
-
-@functools.partial(jax.jit, static_argnums=3)
+@sharded.step((mesh.SETS, mesh.TABLE, mesh.TABLE), mesh.SETS)
 def _log_overlaps(
-    sets: jax.Array, concepts: jax.Array, entities: jax.Array, norm: float
+    sets: jax.Array,
+    concepts: jax.Array,
+    entities: jax.Array,
+    *,
+    sizes: tuple[int, int],
+    norm: float,
 ) -> jax.Array:
     """`log(1 - divergence / its upper bound)`. The membership matrix is made a tile at a time."""
-    tiles = tiling.tiles()
-    size = max(1, min(tiles.candidates, 2 * tiles.cells // len(entities)))
+    (num_concepts, num_entities), tiles, axes = sizes, tiling.tiles(), sharded.entity_axes()
+    size = max(1, min(tiles.candidates, 2 * tiles.cells // len(entities), len(concepts)))
 
     def scores(query: jax.Array) -> jax.Array:
         def tile_scores(tile: jax.Array) -> jax.Array:
-            return kernels.js_scores(query, kernels.memberships(tile, entities), p=norm)
+            members = kernels.memberships(sharded.rows(concepts, tile), entities)
+            members = sharded.real(members, num_entities)
+            return kernels.js_scores(query, members, p=norm, axis_name=axes)
 
-        return tiling.map_tiles(tile_scores, concepts, size)
+        return tiling.map_tiles(tile_scores, jnp.arange(num_concepts), size)
 
-    bound = math.log(2) * len(entities) ** (1 - 1 / norm)
-    return jnp.log1p(jnp.clip(jax.vmap(scores)(sets) / bound, -1, 0))
+    bound = math.log(2) * num_entities ** (1 - 1 / norm)
+    logs = jnp.log1p(jnp.clip(jax.vmap(scores)(sharded.real(sets, num_entities)) / bound, -1, 0))
+    return jnp.take(logs, sharded.numbers(len(concepts)), axis=1, fill_value=-jnp.inf)

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lqac_jax import expressions, queries
+from lqac_jax import expressions, mesh, queries, sharded
 
 _IMPLAUSIBLE = 5e-3
 _NUM_FEATURES = 8
+_INPUTS = (mesh.SETS, mesh.BATCH, mesh.SETS, mesh.WHOLE)
 
 
 def init() -> np.ndarray:
@@ -30,18 +31,17 @@ def _longest_chain(shape: expressions.Expression) -> int:
     return below + isinstance(shape, expressions.Restriction)
 
 
-@jax.jit
-def inputs(
+def _inputs(
     degrees: jax.Array, ways: jax.Array, is_known: jax.Array, shape: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """(batch, entities) first logits, minus infinity for known answers, and (batch, features).
 
     `ways` bounds the chance that a query has an answer, since one edge can bring many at once.
     """
-    unknown = jnp.where(is_known, 0, degrees)
-    num_known, mass = is_known.sum(axis=1), unknown.sum(axis=1)
+    unknown = jnp.where(is_known > 0, 0, degrees)
+    num_known, mass = sharded.total(is_known), sharded.total(unknown)
     is_empty = num_known == 0
-    any_answer = jnp.maximum(jnp.minimum(ways, mass), unknown.max(axis=1))
+    any_answer = jnp.maximum(jnp.minimum(ways, mass), sharded.largest(unknown))
     divisor = jnp.where(is_empty, jnp.minimum(any_answer + _IMPLAUSIBLE, 1), 1)
     chances = 0.98 * unknown / divisor[:, None]
     # An empty query's mass is no feature: validation holds no absurd query to learn that from.
@@ -52,16 +52,19 @@ def inputs(
     return jnp.log(chances / (1 - chances)), features
 
 
+inputs = sharded.step(_INPUTS, (mesh.SETS, mesh.BATCH))(_inputs)
+
+
 def logits(weights: jax.Array, first_logits: jax.Array, features: jax.Array) -> jax.Array:
     """An increasing function of `first_logits`, chosen for each query by its features."""
     log_slope, offset = (features @ weights).T[..., None]
     return jnp.exp(jnp.clip(log_slope, -1, 1)) * first_logits + offset
 
 
-@jax.jit
+@sharded.step((mesh.WHOLE, *_INPUTS), mesh.SETS)
 def log_probabilities(
     weights: jax.Array, degrees: jax.Array, ways: jax.Array, is_known: jax.Array, shape: jax.Array
 ) -> jax.Array:
     """(batch, entities). A known answer keeps its degree."""
-    predicted = jax.nn.log_sigmoid(logits(weights, *inputs(degrees, ways, is_known, shape)))
-    return jnp.where(is_known, jnp.log(degrees), predicted)
+    predicted = jax.nn.log_sigmoid(logits(weights, *_inputs(degrees, ways, is_known, shape)))
+    return jnp.where(is_known > 0, jnp.log(degrees), predicted)

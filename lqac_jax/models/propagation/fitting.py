@@ -12,6 +12,8 @@ from lqac_jax.models import interface
 from lqac_jax.models.propagation import calibration, heads, links, rules, scorer
 
 _MAX_PAIRS = 12_000  # That miss an edge, and as many that do not.
+# A pair or a query costs a pass over the entities, so past this many the samples shrink.
+_FULL_SAMPLES_UP_TO = 100_000
 _LIKELIHOOD = 0.3  # Its weight beside the ranking loss.
 _MAX_QUERIES = 4_000  # Of one hop, and as many again over the other shapes.
 _PREDICTIONS_PER_QUERY = 64
@@ -41,13 +43,18 @@ def finish(
         "calibration": lambda model: _fit_calibration(model, data),
     }
     tables = {name: params[name] for name in ("entities", "relations")}
-    params = scorer.init(config, kb) | tables
+    params = scorer.unfitted() | tables
     for done, (name, fit) in enumerate(stages.items()):
         report(progress.Progress("Fitting on validation", done, len(stages), name))
-        params = jax.device_put(params, mesh.replicated(devices))
+        params = mesh.place_params(params, devices)
         params |= {name: fit(scorer.Scorer(config, params, kb, devices, withheld))}
     report(progress.Progress("Fitting on validation", len(stages), len(stages)))
-    return jax.device_put(params, mesh.replicated(devices))
+    return mesh.place_params(params, devices)
+
+
+def _affordable(most: int, kb: knowledge.KnowledgeBase) -> int:
+    """Never under a sixth, which still fits soundly."""
+    return round(most * np.clip(_FULL_SAMPLES_UP_TO / kb.num_entities, 1 / 6, 1))
 
 
 def _fit_links(
@@ -56,10 +63,9 @@ def _fit_links(
     if len(held.keys) < _MIN_EXAMPLES:
         return links.init()
     rng = np.random.default_rng(0)
-    groups = rng.permutation(len(held.keys))[:_MAX_PAIRS]
-    sources, relations, weights = _complete_pairs(
-        predictor, held, min(2 * len(groups), _MAX_PAIRS), rng
-    )
+    most = _affordable(_MAX_PAIRS, predictor.kb)
+    groups = rng.permutation(len(held.keys))[:most]
+    sources, relations, weights = _complete_pairs(predictor, held, min(2 * len(groups), most), rng)
     shortlists, features = _predict(
         predictor,
         np.append(held.sources[groups], sources),
@@ -98,7 +104,7 @@ def _predict(
     predictor: links.Predictor, sources: np.ndarray, relations: np.ndarray
 ) -> tuple[np.ndarray, links.Features]:
     parts = [
-        jax.device_get((chunk.shortlist, chunk.features))
+        mesh.fetch((chunk.shortlist, chunk.features))
         for chunk in predictor.chunks(sources, relations)
     ]
     return jax.tree.map(lambda *columns: np.concatenate(columns)[: len(sources)], *parts)
@@ -138,7 +144,7 @@ def _fit_calibration(model: scorer.Scorer, data: datasets.Dataset) -> np.ndarray
     """Logistic regression on the predictions for queries that may miss no answer."""
     shards, parts, rng = data.shards("valid-natural"), [], np.random.default_rng(0)
     for name, shard in shards.items():
-        limit = _MAX_QUERIES if name == "1p" else _MAX_QUERIES // len(shards)
+        limit = _affordable(_MAX_QUERIES, model.kb) // (1 if name == "1p" else len(shards))
         for batch, _, hard in batching.with_answers(shard, model.kb, limit):
             first, features = model.calibration_inputs(batch)
             rows, entities = np.nonzero(first[: len(hard)] > _LOWEST_LOGIT)

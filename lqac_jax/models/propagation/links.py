@@ -12,8 +12,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import sparse
 
-from lqac_jax import knowledge, mesh, ragged
+from lqac_jax import knowledge, mesh, ragged, sharded
 from lqac_jax.kernels import tiling
 from lqac_jax.models import interface
 from lqac_jax.models.propagation import counts, embeddings, heads, rules
@@ -74,7 +75,6 @@ def candidate_inputs(features: Features) -> jax.Array:
     return jnp.concatenate([features.candidates, pair], axis=-1)
 
 
-@jax.jit
 def logits(params: interface.Params, features: Features) -> jax.Array:
     """(pairs, shortlist + 1): each candidate's logit, then the log of the number among the rest."""
     log_degree, _, _, by_roles, _ = features.pair.T[: counts.NUM_FEATURES]
@@ -110,9 +110,10 @@ class Predictor:
 
     def chunks(self, sources: np.ndarray, relations: np.ndarray) -> Iterator[Chunk]:
         """Predicts for the pairs, a few at a time, in order."""
-        size = tiling.tiles().pairs
+        tiles, width = tiling.tiles(), len(self.params["entities"])
+        size = min(tiles.pairs, max(32, tiles.cells * self.devices.size // width))
         size = size if len(sources) > size // 4 else size // 8
-        size += -size % self.devices.size
+        size = mesh.batch_size(size, self.devices)
         for start in range(0, len(sources), size):
             pairs = [part[start : start + size] for part in (sources, relations)]
             yield self._chunk(len(pairs[0]), *(mesh.pad_rows(part, size) for part in pairs))
@@ -127,15 +128,16 @@ class Predictor:
 
     @functools.cached_property
     def _norms(self) -> jax.Array:
-        return jnp.linalg.norm(self.params["entities"], axis=1) + 1e-9
+        return _row_norms(self.devices, self.params["entities"])
 
     def _chunk(self, count: int, sources: np.ndarray, relations: np.ndarray) -> Chunk:
         edges, num_entities = self.kb.edges, self.kb.num_entities
         evidence = rules.apply(self._rules, edges, sources, relations)
-        inputs = (sources, relations, self._priors(sources, relations, evidence))
-        inputs = mesh.split_rows(inputs, self.devices)
-        on_device, scores, rest = _shortlist(*self._tables, *inputs)
-        shortlist = np.minimum(np.asarray(on_device), num_entities - 1)
+        priors = self._priors(sources, relations, evidence)
+        on_device, scores, rest = _shortlist(
+            self.devices, *self._tables, sources, relations, priors, num_entities
+        )
+        shortlist = mesh.fetch(on_device)
         keys = np.arange(len(sources))[:, None] * num_entities + shortlist
         by_rules = np.log1p(100 * evidence.features[ragged.locate(evidence.keys, keys)])
         inverses = relations[:, None] ^ 1
@@ -151,25 +153,28 @@ class Predictor:
             _some_targets(edges, sources, relations, _SIBLINGS),
             _some_targets(edges, shortlist, inverses, _PEERS),
         )
-        counted = mesh.split_rows(counted, self.devices)
-        features = _features(*self._tables, self._norms, *inputs[:2], on_device, scores, *counted)
+        pairs = sources, relations, on_device, scores
+        features = _features(self.devices, *self._tables, self._norms, *pairs, *counted)
         return Chunk(count, shortlist, features, rest)
 
     def _priors(
         self, sources: np.ndarray, relations: np.ndarray, evidence: rules.Evidence
-    ) -> np.ndarray:
+    ) -> jax.Array:
         """(pairs, padded entities): what is added to the embeddings' scores."""
-        edges, num_entities = self.kb.edges, self.kb.num_entities
-        priors = np.zeros((len(sources), len(self.params["entities"])), np.float32)
-        for row, relation in zip(priors, relations.tolist(), strict=True):
-            targets, arrivals = self.statistics.degrees(relation ^ 1)
-            row[targets] = np.log1p(arrivals / _UNSEEN) / 2
+        edges, tails = self.kb.edges, self._tail_priors[relations ^ 1].tocoo()
         direct, best_path = np.log1p(100 * evidence.features[:-1, :2].T)
-        priors[*np.divmod(evidence.keys, num_entities)] += direct + best_path / 2
-        priors[np.arange(len(sources)), sources] += self._self_priors[relations // 2]
-        priors[*edges.follow(edges.find(sources, relations))] = _EXCLUDED
-        priors[:, num_entities:] = _EXCLUDED
-        return priors
+        entries = [
+            (*tails.coords, tails.data),
+            (*np.divmod(evidence.keys, self.kb.num_entities), direct + best_path / 2),
+            (np.arange(len(sources)), sources, self._self_priors[relations // 2]),
+            (*edges.follow(edges.find(sources, relations)), _EXCLUDED),
+        ]
+        return sharded.dense(self.devices, entries, (len(sources), len(self.params["entities"])))
+
+    @functools.cached_property
+    def _tail_priors(self) -> sparse.csr_array:
+        """(directed relations, entities): for being the source of that many edges."""
+        return (self.kb.edges.degrees.T / np.float32(_UNSEEN)).log1p() / 2
 
     @functools.cached_property
     def _self_priors(self) -> np.ndarray:
@@ -190,27 +195,39 @@ def _some_targets(
     return np.where(groups >= 0, edges.targets.indices.take(places, mode="clip"), -1)
 
 
-@jax.jit
+@sharded.step((mesh.TABLE,), mesh.TABLE)
+def _row_norms(table: jax.Array) -> jax.Array:
+    return jnp.linalg.norm(table, axis=1) + 1e-9
+
+
+@sharded.step(
+    (mesh.TABLE, mesh.TABLE, mesh.BATCH, mesh.BATCH, mesh.SETS, mesh.WHOLE),
+    (mesh.BATCH, mesh.BATCH, mesh.SETS),
+    donate=4,
+)
 def _shortlist(
     entities: jax.Array,
     relation_table: jax.Array,
     sources: jax.Array,
     relations: jax.Array,
     priors: jax.Array,
+    num_entities: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The best candidates; their scores and the rest's; and the shares within the rest."""
-    points = embeddings.product(entities[sources], relation_table[relations])
-    scores = jnp.inner(points, entities) + priors
-    best, shortlist = jax.vmap(functools.partial(tiling.top_k, count=SHORTLIST))(scores)
+    source, relation = sharded.rows(entities, sources), sharded.rows(relation_table, relations)
+    scores = jnp.inner(embeddings.product(source, relation), entities) + priors
+    scores = sharded.real(scores, num_entities, 3 * _EXCLUDED)
+    best, shortlist = sharded.top_k(scores, SHORTLIST)
     floor = best.min(axis=1, keepdims=True)  # Slicing `best` would turn the search into a sort.
     # Ties with the last of the shortlist are left out too: dropping them is cheaper than a scatter.
-    is_rest = (scores < floor) & (priors > _EXCLUDED / 2)
+    is_rest = (scores < floor) & (scores > _EXCLUDED / 2)
     weights = jnp.where(is_rest, jnp.exp(jnp.maximum(scores - floor, -25)), 0)
-    total = weights.sum(axis=1, keepdims=True) + 1e-20
+    total = sharded.total(weights)[:, None] + 1e-20
+    shortlist = jnp.minimum(shortlist, num_entities - 1)
     return shortlist, jnp.hstack([best, floor + jnp.log(total)]), weights / total
 
 
-@jax.jit
+@sharded.step((mesh.TABLE,) * 3 + (mesh.BATCH,) * 8, mesh.BATCH)
 def _features(
     entities: jax.Array,
     relation_table: jax.Array,
@@ -224,16 +241,21 @@ def _features(
     siblings: jax.Array,
     peers: jax.Array,
 ) -> Features:
-    def cosines(first: jax.Array, second: jax.Array) -> jax.Array:
-        products = jnp.einsum("pad,pbd->pab", entities[first], entities[second])
-        return products / (norms[first][:, :, None] * norms[second][:, None])
+    def with_norms(ids: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return sharded.rows(entities, ids), sharded.rows(norms, ids)
 
-    source, targets = entities[sources], entities[shortlist]
-    forward = embeddings.product(source, relation_table[relations])
-    backward = embeddings.product(source, embeddings.conjugate(relation_table[relations ^ 1]))
+    def cosines(first: tuple[jax.Array, ...], second: tuple[jax.Array, ...]) -> jax.Array:
+        products = jnp.einsum("pad,pbd->pab", first[0], second[0])
+        return products / (first[1][:, :, None] * second[1][:, None])
+
+    own, listed = with_norms(sources[:, None]), with_norms(shortlist)
+    source, targets = own[0][:, 0], listed[0]
+    forward = embeddings.product(source, sharded.rows(relation_table, relations))
+    backward = embeddings.conjugate(sharded.rows(relation_table, relations ^ 1))
+    backward = embeddings.product(source, backward)
     raw, reverse = (jnp.einsum("pcd,pd->pc", targets, point) for point in (forward, backward))
-    to_siblings = cosines(shortlist, siblings) * (siblings >= 0)[:, None]
-    to_peers = cosines(peers.reshape(len(peers), -1), sources[:, None])
+    to_siblings = cosines(listed, with_norms(siblings)) * (siblings >= 0)[:, None]
+    to_peers = cosines(with_norms(peers.reshape(len(peers), -1)), own)
     to_peers = to_peers.reshape(peers.shape) * (peers >= 0)
     total = jax.nn.logsumexp(scores, axis=1, keepdims=True)
     shares = scores - total
@@ -242,7 +264,7 @@ def _features(
         bounded[:, :-1],
         jnp.broadcast_to(jnp.log1p(jnp.arange(SHORTLIST, dtype=float)), raw.shape),
         shortlist == sources[:, None],
-        cosines(shortlist, sources[:, None])[..., 0],
+        cosines(listed, own)[..., 0],
         *(part for own in (raw, reverse) for part in (own, own - own.max(axis=1, keepdims=True))),
         *(part for own in (to_siblings, to_peers) for part in (own.mean(-1), own.max(-1))),
     ]

@@ -27,7 +27,7 @@ _TYPE_MAP_RATE = 0.1
 def build(config: models.Propagation, data: datasets.Dataset) -> interface.Objective:
     """Row-sparse Adagrad on the training facts; the rest is fitted on validation at the end."""
     kb = data.knowledge.up_to("train")
-    codes, size = _type_codes(kb), mesh.padded_size(kb.num_entities)
+    size = mesh.padded_size(kb.num_entities)
 
     def init(key: jax.Array) -> interface.Params:
         shapes = ((size, config.dim), (mesh.padded_size(2 * kb.num_relations), config.dim))
@@ -38,19 +38,20 @@ def build(config: models.Propagation, data: datasets.Dataset) -> interface.Objec
         return {"entities": 1e-3 * entities, "relations": relations, "type_map": type_map}
 
     def publish(params: interface.Params) -> interface.Params:
-        entities = _with_types(params, params["entities"], mesh.pad_rows(codes, size, fill=0))
-        return scorer.init(config, kb) | {"entities": entities, "relations": params["relations"]}
+        entities = _with_types(params, params["entities"], params["codes"])
+        return scorer.unfitted() | {"entities": entities, "relations": params["relations"]}
 
     num_steps = _num_steps(config, len(kb.entailed_facts))
     rate = optax.linear_schedule(config.learning_rate, 0, num_steps)
     every = math.ceil(num_steps / _NUM_CHECKS)
     return interface.Objective(
         init=init,
-        draw=functools.partial(_draw, config, kb.entailed_facts, _odds(kb), codes),
+        draw=functools.partial(_draw, config, kb.entailed_facts, _odds(kb)),
         loss=functools.partial(loss, config),
         optimizer=optax.adagrad(rate, initial_accumulator_value=0, eps=1e-10),
         checks=interface.Checks(min(max(every, 50), 5_000), 1_000, ["1p"], ["instance"]),
         num_steps=num_steps,
+        constants={"codes": mesh.pad_rows(_type_codes(kb), size, fill=0)},
         publish=publish,
         finish=functools.partial(fitting.finish, config, data),
     )
@@ -58,7 +59,7 @@ def build(config: models.Propagation, data: datasets.Dataset) -> interface.Objec
 
 def loss(config: models.Propagation, params: interface.Params, batch: interface.Batch) -> jax.Array:
     """Cross-entropy against shared negatives, each weighted by how rarely it is drawn, plus N3."""
-    ids, codes = batch.features
+    ids, codes = batch.features, batch.rows["codes"]
     ends, others = (
         _with_types(params, batch.rows["entities"][role], codes[role])
         for role in ("ends", "others")
@@ -81,9 +82,7 @@ def _num_steps(config: models.Propagation, num_facts: int) -> int:
     return max(math.ceil(epochs * num_facts / config.batch_size), 1 if config.epochs else 50)
 
 
-def _with_types(
-    params: interface.Params, rows: jax.Array, codes: jax.Array | np.ndarray
-) -> jax.Array:
+def _with_types(params: interface.Params, rows: jax.Array, codes: jax.Array) -> jax.Array:
     return rows + codes @ (_TYPE_MAP_RATE * params["type_map"])
 
 
@@ -91,28 +90,30 @@ def _draw(
     config: models.Propagation,
     facts: np.ndarray,
     odds: np.ndarray,
-    codes: np.ndarray,
     seed: int,
-    step: int,
+    block: int,
+    _: interface.Share,
 ) -> interface.Batch:
-    epoch, offset = divmod(step * config.batch_size, len(facts))
-    chosen = _order(len(facts), seed, epoch).take(
-        offset + np.arange(config.batch_size), mode="wrap"
-    )
-    rng = np.random.default_rng([seed, step, 1])
-    half = config.negatives // 2
+    size, steps = config.batch_size, interface.BLOCK
+    epochs, places = np.divmod(block * steps * size + np.arange(steps * size), len(facts))
+    first, last = epochs[[0, -1]].tolist()
+    order = [
+        _order(len(facts), seed, epoch)[places[epochs == epoch]] for epoch in range(first, last + 1)
+    ]
+    chosen = facts[np.concatenate(order)].reshape(steps, size, 3)
+    rng, half = np.random.default_rng([seed, block, 1]), (steps, config.negatives // 2)
     by_degree = facts[rng.integers(len(facts), size=half), 2 * rng.integers(2, size=half)]
-    uniform = rng.integers(len(odds), size=config.negatives - half, dtype=np.int32)
-    ids = {"ends": facts[chosen, ::2], "others": np.concatenate([by_degree, uniform])}
+    uniform = rng.integers(len(odds), size=(steps, config.negatives - half[1]), dtype=np.int32)
+    ids = {"ends": chosen[..., ::2], "others": np.hstack([by_degree, uniform])}
     weights = {
-        "ends": np.full((len(chosen), 2), 0.5 / len(chosen), np.float32),
+        "ends": np.full((steps, size, 2), 0.5 / size, np.float32),
         "others": 1 / (config.negatives * odds[ids["others"]]),
     }
-    rows = {"entities": ids, "relations": 2 * facts[chosen, 1:2] + np.arange(2, dtype=np.int32)}
-    return interface.Batch(rows, weights, (ids, {role: codes[own] for role, own in ids.items()}))
+    relations = 2 * chosen[..., 1:2] + np.arange(2, dtype=np.int32)
+    return interface.Batch({"entities": ids, "codes": ids, "relations": relations}, weights, ids)
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _order(num_facts: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(num_facts)
 
