@@ -14,6 +14,9 @@ import numpy as np
 from lqac_jax import mesh
 from lqac_jax.kernels import tiling
 
+# Rows, entities and values, which broadcast together.
+Entries = tuple[np.ndarray | float, ...]
+
 _Function = Callable[..., Any]
 
 
@@ -140,8 +143,8 @@ def take(tables: dict[str, jax.Array], ids: dict[str, Any]) -> dict[str, Any]:
 
 def dense(
     devices: mesh.Mesh,
-    entries: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray | float]],
-    onto: jax.Array | tuple[int, int],
+    entries: Sequence[Entries],
+    onto: jax.Array | tuple[int, ...],
 ) -> jax.Array:
     """Adds (rows, entities, values) to a (batch, entities) array, or to zeros of that shape.
 

@@ -3,6 +3,7 @@
 It takes the same batches and does the same work as ours. Only the `benchmark` extra needs it.
 """
 
+import collections
 import functools
 from collections.abc import Mapping
 
@@ -17,7 +18,7 @@ from lqac_jax.models.lqac import objective
 class Eager(torch.nn.Module):
     """Chains score concepts by dot product, and intersections by divergence, with product logic."""
 
-    def __init__(self, config: models.Lqac, kb: knowledge.KnowledgeBase) -> None:
+    def __init__(self, config: models.Lqac, kb: knowledge.KnowledgeBase, device: str) -> None:
         super().__init__()
         dim = config.dim
         self.entities, self.relations, self.concepts = (
@@ -30,25 +31,30 @@ class Eager(torch.nn.Module):
             )
             for inputs, outputs in ((dim, dim), (2 * dim, 1))
         )
+        self.to(device)
+        self.tensor = functools.partial(torch.tensor, device=device)
         self.optimizer = torch.optim.Adam(self.parameters(), lr=config.learning_rate)
 
-    def step(self, batch: interface.Batch) -> float:
-        """One Adam step on equation 20."""
-        terms = []
+    def step(self, batch: interface.Batch) -> torch.Tensor:
+        """One Adam step on equation 20. It does not wait for the device."""
+        terms, totals = [], collections.Counter[str]()
+        for group, weights in batch.weights.items():
+            totals[group.task] += int(weights.sum())
         for group, weights in batch.weights.items():
             rows = {
-                role: torch.nn.functional.embedding(torch.tensor(ids), getattr(self, table))
+                role: torch.nn.functional.embedding(self.tensor(ids), getattr(self, table))
                 for table, groups in batch.rows.items()
                 for role, ids in groups.get(group, {}).items()
             }
             scores = self._scores(group, rows)
             gaps = scores[:, 1:] - scores[:, :1]
-            terms.append((torch.tensor(weights) * torch.nn.functional.softplus(gaps)).sum())
+            shares = self.tensor(weights / (len(totals) * max(totals[group.task], 1)))
+            terms.append((shares * torch.nn.functional.softplus(gaps)).sum())
         loss = torch.stack(terms).sum()
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
-        return loss.item()
+        return loss.detach()
 
     @torch.no_grad()
     def instance_scores(self, anchors: np.ndarray, relations: np.ndarray) -> torch.Tensor:

@@ -131,7 +131,7 @@ def _divergence_scores(
     # The sigmoids of equations 6 and 8 follow the split: XLA does not vectorise the other order.
     ends = np.cumsum([len(leaf) for leaf in leaves])
     logits = jnp.split(jnp.inner(jnp.concatenate(leaves), entities), ends[:-1])
-    is_entity = np.arange(len(entities))[None] < num_entities
+    is_entity = jnp.arange(len(entities))[None] < num_entities
     sets = jax.tree.unflatten(structure, [jax.nn.sigmoid(part) * is_entity for part in logits])
     t_norm = fuzzy.LOGICS[config.t_norm].t_norm
     return {

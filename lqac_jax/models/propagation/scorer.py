@@ -25,8 +25,6 @@ from lqac_jax.models.propagation import calibration, constraints, known, links, 
 # A predicted edge stays below this, so that it never ties with a known one.
 _MOST_LIKELY = 0.98
 
-_Entries = tuple[np.ndarray, np.ndarray, np.ndarray | float]
-
 
 def init(config: models.Propagation, kb: knowledge.KnowledgeBase) -> interface.Params:
     """Blank embeddings, and all else `unfitted`."""
@@ -165,10 +163,9 @@ class _Propagate:
 
     def hop(self, slot: int, source: _Set) -> _Set:
         relations, kb = self.batch.relations[:, slot], self.scorer.kb
-        if source.named is not None and source.named.shape[1] == 1:
-            groups = kb.edges.find(source.named[:, 0], relations)
-            certain = np.ones(source.named.shape, np.float32)
-            rates = self._predicted(lambda _: (source.named, certain), relations)
+        if (named := source.named) is not None and named.shape[1] == 1:
+            groups, certain = kb.edges.find(named[:, 0], relations), np.ones(named.shape)
+            rates = self._predicted(lambda _: (named, certain), relations)
             stated = self._dense((*kb.edges.follow(groups), np.inf))
             degrees, predicted = _from_anchor(self._devices, rates, stated)
             ways = mesh.fetch(predicted) + (groups >= 0)
@@ -215,7 +212,7 @@ class _Propagate:
     def _shape(self) -> tuple[int, int]:
         return len(self.batch), len(self.scorer.params["entities"])
 
-    def _dense(self, *entries: _Entries) -> jax.Array:
+    def _dense(self, *entries: sharded.Entries) -> jax.Array:
         return sharded.dense(self._devices, entries, self._shape)
 
     def _leading_members(
@@ -258,7 +255,7 @@ class _Propagate:
         (sources, directed), places = np.unique(asked, axis=1, return_inverse=True)
         weights = np.zeros((len(sources), len(members)), np.float32)
         weights[places.ravel(), rows] = strengths[rows, columns]
-        rates, listed, start = self._dense(), list[_Entries](), 0
+        rates, listed, start = self._dense(), list[sharded.Entries](), 0
         heads, withheld = self.scorer.params["links"], self.scorer.withheld
         for chunk in self.scorer.link_predictor.chunks(sources, directed):
             own = weights[start : start + chunk.num_pairs]
