@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from absl import app, flags
 
-from lqac_jax import datasets, mesh, models, queries, ranking, training, updates
+from lqac_jax import datasets, mesh, models, queries, ranking, updates
 from lqac_jax.kernels import tiling
 from lqac_jax.models import interface
 from lqac_jobs import display
