@@ -124,7 +124,7 @@ def _least_work(data: datasets.Dataset, config: models.Lqac) -> list[ceilings.Wo
 
 
 def compare(contestants: Mapping[str, Mapping[str, Work]], rounds: int) -> list[float]:
-    """Prints each contestant's rates, and how many times as fast the first is. Gives the first's."""
+    """Prints each contestant's rates and the first's lead, and gives the first's rates."""
     rows, firsts = [], []
     for name in next(iter(contestants.values())):
         works = [own[name] for own in contestants.values()]
