@@ -110,8 +110,8 @@ def connected(count: int | None, dask: str | None) -> Iterator[Local | Cluster]:
             yield workers
         except losses:
             raise errors.InputError(
-                "A sampling worker was lost, perhaps for lack of memory. The finished shards are "
-                "kept: repeat the command to go on, with fewer workers on a machine."
+                "A worker was lost, perhaps for lack of memory, or its cluster was. Repeat the "
+                "command to go on from the finished shards; fewer workers need less memory."
             ) from None
 
 

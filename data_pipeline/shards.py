@@ -46,7 +46,7 @@ def write(
     missing = [job for job in jobs if not _is_whole(part(job))]
     missing.sort(key=lambda job: job.shape not in queries.NEGATION_SHAPES)  # The slowest first.
     reused = sum(job[:2] not in supplied for job in jobs) - len(missing)
-    note = f"({reused:,} shards kept from an earlier attempt)" if reused else ""
+    note = f"({reused:,} from an earlier attempt)" if reused else ""
     done = itertools.count(len(jobs) - len(missing) + 1)
 
     def keep(job: sampling.Job, shard: datasets.Shard) -> None:

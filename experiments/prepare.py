@@ -10,6 +10,7 @@ A flag that takes [FILE:]VALUE can be repeated; without FILE it applies to every
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -101,6 +102,8 @@ def run(fv: flags.FlagValues) -> None:
         skip_bad_lines=fv.skip_bad_lines,
     )
     config = settings.Preparation(**setting_flags.given(fv, settings.Preparation))
+    if fv.dask:
+        logging.disable(logging.ERROR)  # Dask logs a traceback for what we say in one line.
     summarise(prepare(sources, fv.out, config, workers=fv.workers, dask=fv.dask))
 
 
