@@ -75,6 +75,10 @@ def _count_rows(known: datasets.SplitKnowledge) -> dict[str, int | dict[str, int
         "axioms": len(known.whole.ontology),
         "facts": by_split(known.fact_splits),
         "types": by_split(known.type_splits),
+        "entailed": {
+            "facts": len(known.whole.entailed_facts),
+            "types": known.whole.entailed_types.nnz,
+        },
     }
 
 
