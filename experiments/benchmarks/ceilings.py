@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 
 from lqac_jax import sharded
 from lqac_jobs import display
@@ -33,7 +32,11 @@ def measure() -> Work:
     size = 16 * side**2
 
     def polynomial(x: jax.Array) -> jax.Array:
-        return jnp.polyval(jnp.linspace(0, 1 / _CHAIN, _CHAIN + 1), x, unroll=_CHAIN + 1)
+        """In eight chains, so that no operation waits for the one before it."""
+        chains = [x + start for start in range(8)]
+        for _ in range(_CHAIN // 8 - 2):
+            chains = [chain * x + 0.5 for chain in chains]
+        return sum(chains, start=x)
 
     return Work(
         2 * side**3 / _seconds(lambda x: x @ x.T, (side, side)),

@@ -21,6 +21,8 @@ class Model(config.Settings):
     name: ClassVar[str]
     # Whether an instance score is the probability of being an answer, the known ones' too.
     is_calibrated: ClassVar[bool] = False
+    # Whether its scorer stays on the devices, so that a caller can trace it.
+    is_traceable: ClassVar[bool] = False
 
     def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
         """The parameters that a scorer takes, before training."""
@@ -97,6 +99,7 @@ class Lqac(Model):
     Answers"."""
 
     name = "lqac"
+    is_traceable = True
 
     dim: int = config.setting(256, "Numbers in an embedding.", least=1, most=8_192)
     batch_size: int = config.setting(1_024, "Samples in a step.", least=16, most=2**20)
