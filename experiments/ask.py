@@ -14,12 +14,19 @@ With no query it opens a prompt.
 A name with spaces goes in single quotes: "member_of value 'European Union'".
 """
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from absl import flags
 
-from lqac_jobs import answer_formats, display, setting_flags, train
+from lqac_jax import errors
+from lqac_jobs import answer_formats, device_flags, display, setting_flags, train
+
+if TYPE_CHECKING:
+    import jax
 
 ARGUMENT = "query"
 
@@ -50,13 +57,29 @@ def define_flags(fv: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "background", None, "A query: summaries count only its known answers.", flag_values=fv
     )
+    device_flags.define(fv)
 
 
 def run(fv: flags.FlagValues) -> int:
     if fv.query is not None and fv.queries is not None:
         raise flags.Error("Give one query or --queries=FILE, not both")
+    with device_flags.joined(fv) as devices:
+        return _answer(fv, devices)
+
+
+def _listed(fv: flags.FlagValues) -> dict[str, str]:
+    """The queries of a file or a pipe, each under the words that locate it."""
     from lqac_data import text
-    from lqac_jax import answering
+
+    path = fv.queries
+    if fv.query is None and path is None and not sys.stdin.isatty():
+        path = "/dev/stdin"
+    lines = text.read_queries(path) if path is not None else {}
+    return {f"{path}, line {number}: ": query for number, query in lines.items()}
+
+
+def _answer(fv: flags.FlagValues, devices: jax.sharding.Mesh) -> int:
+    from lqac_jax import answering, distributed
 
     selection = answering.Selection(
         top_k=None if fv.top_k == "all" else int(fv.top_k),
@@ -67,11 +90,10 @@ def run(fv: flags.FlagValues) -> int:
         concepts=fv.concepts,
         background=fv.background,
     )
-    path = fv.queries
-    if fv.query is None and path is None and not sys.stdin.isatty():
-        path = "/dev/stdin"
-    lines = text.read_queries(path) if path is not None else {}
-    trained, write = train.load(fv.run), answer_formats.WRITERS[fv.format]()
+    listed = distributed.on_first(lambda: _listed(fv))
+    if not listed and fv.query is None and devices.is_multi_process:
+        raise errors.InputError("There is no prompt for several processes; give --queries=FILE.")
+    trained, write = train.load(fv.run, devices), answer_formats.WRITERS[fv.format]()
 
     def respond(questions: Mapping[str, str]) -> int:
         """Answers queries, each under the words that locate it. Returns the exit status."""
@@ -84,8 +106,8 @@ def run(fv: flags.FlagValues) -> int:
                 status = 1
         return status
 
-    if lines:
-        return respond({f"{path}, line {number}: ": query for number, query in lines.items()})
+    if listed:
+        return respond(listed)
     if fv.query is not None:
         return respond({"": fv.query})
     from lqac_jobs import prompt

@@ -4,14 +4,13 @@ Usage: lqac demo [--out=FOLDER]
 """
 
 import contextlib
-import pathlib
 import shlex
 import tempfile
 
 from absl import flags
 
 from lqac_data import settings, world
-from lqac_jax import config, models
+from lqac_jax import config, models, storage
 from lqac_jobs import answer_formats, display, prepare, train
 
 QUESTIONS = {
@@ -38,7 +37,7 @@ def run(fv: flags.FlagValues) -> None:
     from lqac_jax import answering
 
     with contextlib.nullcontext(fv.out) if fv.out else tempfile.TemporaryDirectory() as folder:
-        data, out = (str(pathlib.Path(folder, name)) for name in ("data", "run"))
+        data, out = (str(storage.locate(folder) / name) for name in ("data", "run"))
         prepare.prepare(world.WORLD, data, _PREPARATION)
         trained = train.train(data, out, _MODEL, config.Schedule())
         selection = answering.Selection(top_k=4, predicted_apart=True, explain=True)

@@ -3,20 +3,51 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from lqac_jax import progress
 from lqac_jax.wording import counted as counted
 from lqac_jax.wording import printable as printable
 
 _SECONDS_BETWEEN_LINES = 10
+_is_silenced = contextvars.ContextVar("is_silenced", default=False)
 
 
 def say(message: str) -> None:
     """One line on standard error."""
-    print(printable(message), file=sys.stderr, flush=True)
+    if not _is_silenced.get():
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """No messages and no progress, as another process shows the same ones."""
+    before = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(before)
+
+
+@contextlib.contextmanager
+def noting(category: type[Warning]) -> Iterator[None]:
+    """Shows the library's warnings of this kind as notes."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, *where: Any, **options: Any) -> None:
+        if isinstance(message, category):
+            say(f"Note: {message}")
+        else:
+            usual(message, *where, **options)
+
+    with warnings.catch_warnings(action="always", category=category):
+        warnings.showwarning = show
+        yield
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int) -> None:
@@ -39,7 +70,8 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, l
 
 def reporter() -> contextlib.AbstractContextManager[progress.Reporter]:
     """Progress bars on a terminal; otherwise plain lines."""
-    return _bars() if sys.stderr.isatty() else contextlib.nullcontext(_lines())
+    has_bars = sys.stderr.isatty() and not _is_silenced.get()
+    return _bars() if has_bars else contextlib.nullcontext(_lines())
 
 
 @contextlib.contextmanager

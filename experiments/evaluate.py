@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from lqac_jobs import display, setting_flags, train
+from lqac_jobs import device_flags, display, setting_flags, train
 
 _COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
 _DIAGNOSTICS = {
@@ -38,28 +38,34 @@ def define_flags(fv: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "max_queries", None, "Use only this many of each shape.", lower_bound=1, flag_values=fv
     )
+    device_flags.define(fv)
 
 
 def run(fv: flags.FlagValues) -> None:
-    from lqac_jax import evaluation
+    with device_flags.joined(fv) as devices:
+        from lqac_jax import evaluation
 
-    trained = train.load(fv.run)
-    with display.reporter() as report:
-        results = evaluation.evaluate(
-            trained, split=fv.split, max_queries=fv.max_queries, report=report
-        )
-    if fv.format == "json":
-        print(json.dumps(results))
-    else:
-        for task in results["queries"]:
-            _print_task(results, task)
-        for key, (title, first_column, columns) in _DIAGNOSTICS.items():
-            rows = [
-                [name, *(_cell(figures[field]) for field in columns)]
-                for name, figures in results.get(key, {}).items()
-            ]
-            if rows:
-                display.table(f"{title}, in %", [first_column, *columns.values()], rows, left=1)
+        trained = train.load(fv.run, devices)
+        with display.reporter() as report:
+            results = evaluation.evaluate(
+                trained, split=fv.split, max_queries=fv.max_queries, report=report
+            )
+        if fv.format == "json":
+            print(json.dumps(results))
+        else:
+            _print_tables(results)
+
+
+def _print_tables(results: Mapping[str, Any]) -> None:
+    for task in results["queries"]:
+        _print_task(results, task)
+    for key, (title, first_column, columns) in _DIAGNOSTICS.items():
+        rows = [
+            [name, *(_cell(figures[field]) for field in columns)]
+            for name, figures in results.get(key, {}).items()
+        ]
+        if rows:
+            display.table(f"{title}, in %", [first_column, *columns.values()], rows, left=1)
 
 
 def _cell(value: float | None) -> str:

@@ -3,18 +3,25 @@
 Usage: lqac train --data=DATA --out=RUN [--model=NAME] [--max_minutes=M]
 
 Training stops at a limit, or when validation stops improving, and keeps the best weights.
+On SIGTERM it saves and exits with status 143. DATA and RUN may be s3:// or gs:// addresses.
 """
 
 from __future__ import annotations
 
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from absl import flags
 
 from lqac_jax import config, models
-from lqac_jobs import display, setting_flags
+from lqac_jobs import device_flags, display, setting_flags
 
 if TYPE_CHECKING:
+    import jax
+
     from lqac_jax import runs
 
 
@@ -25,34 +32,77 @@ def define_flags(fv: flags.FlagValues) -> None:
         "model", models.DEFAULT.name, list(models.MODELS), "The model.", flag_values=fv
     )
     setting_flags.define(fv, [config.Schedule, *models.MODELS.values()])
+    flags.DEFINE_boolean("tensorboard", False, "Log to RUN/tensorboard too.", flag_values=fv)
+    device_flags.define(fv)
 
 
-def run(fv: flags.FlagValues) -> None:
+def run(fv: flags.FlagValues) -> int:
     model = models.MODELS[fv.model]
     chosen = setting_flags.given(fv, model)
     for other in models.MODELS.values():
         if stray := sorted(setting_flags.given(fv, other).keys() - chosen.keys()):
             raise flags.Error(f"--{stray[0]} is not a setting of --model={fv.model}")
     schedule = config.Schedule(**setting_flags.given(fv, config.Schedule))
-    print(display.printable(summary(train(fv.data, fv.out, model(**chosen), schedule))))
+    settings = model(**chosen)
+    with _set_by_sigterm() as stop, device_flags.joined(fv) as devices:
+        from lqac_jax import training
+
+        try:
+            trained = train(
+                fv.data, fv.out, settings, schedule, devices, stop=stop, tensorboard=fv.tensorboard
+            )
+        except training.Stopped as stopped:
+            display.say(f"lqac: {stopped} Repeat the command to go on.")
+            return 128 + signal.SIGTERM
+        print(display.printable(summary(trained)))
+    return 0
 
 
-def train(data: str, out: str, model: models.Model, schedule: config.Schedule) -> runs.Run:
+@contextlib.contextmanager
+def _set_by_sigterm() -> Iterator[threading.Event]:
+    event = threading.Event()
+    before = signal.signal(signal.SIGTERM, lambda *_: event.set())
+    try:
+        yield event
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def train(
+    data: str,
+    out: str,
+    model: models.Model,
+    schedule: config.Schedule,
+    devices: jax.sharding.Mesh | None = None,
+    *,
+    stop: threading.Event | None = None,
+    tensorboard: bool = False,
+) -> runs.Run:
     """Trains a model, showing progress."""
-    from lqac_jax import training
+    from lqac_jax import checkpoints, training
 
-    with display.reporter() as report:
-        run = training.train(data, out, model=model, schedule=schedule, report=report)
+    with display.reporter() as report, display.noting(checkpoints.DamageWarning):
+        run = training.train(
+            data,
+            out,
+            model=model,
+            schedule=schedule,
+            devices=devices,
+            report=report,
+            stop=stop,
+            tensorboard=tensorboard,
+        )
     if caveat := model.caveat(run.params):
         display.say(f"Note: {caveat}")
     return run
 
 
-def load(folder: str) -> runs.Run:
+def load(folder: str, devices: jax.sharding.Mesh | None = None) -> runs.Run:
     """Opens a run, and says so if it was cut short."""
-    from lqac_jax import runs
+    from lqac_jax import checkpoints, runs
 
-    run = runs.load_run(folder)
+    with display.noting(checkpoints.DamageWarning):
+        run = runs.load_run(folder, devices=devices)
     if run.history and not run.history[-1].is_final:
         display.say(
             f"Note: {folder} has not finished training, so its scores are not final. Repeat "

@@ -1,5 +1,6 @@
 """Object storage through fsspec, which is imported only when an address is used."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import hashlib
@@ -10,6 +11,7 @@ from typing import Any
 from lqac_jax import errors
 
 SCHEMES = ("s3://", "gs://")
+REQUESTS = 16  # At a time.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,9 +73,8 @@ class Address:
 
     def remove(self, names: Sequence[str]) -> None:
         """Deletes these objects under this prefix."""
-        with self._store() as store:
-            for url in self._urls(names):
-                store.rm_file(url)
+        with self._store() as store, concurrent.futures.ThreadPoolExecutor(REQUESTS) as pool:
+            list(pool.map(store.rm_file, self._urls(names)))
 
     def _urls(self, names: Sequence[str]) -> list[str]:
         return [f"{self.url}/{name}" for name in names]
@@ -88,8 +89,8 @@ class Address:
             raise errors.InputError(f"{self} needs `pip install 'lqac-jax[s3]'`.") from None
         try:
             yield store
-        except (FileNotFoundError, FileExistsError) as error:
-            raise type(error)(f"{self}: {error}") from error
+        except FileNotFoundError as error:
+            raise FileNotFoundError(f"{self}: {error}") from error
         except Exception as error:  # Each store's client has exceptions of its own.
             raise OSError(f"{self}: {error}") from error
 

@@ -1,27 +1,43 @@
-"""Orbax checkpoints. One holds all that a resumed run needs, and appears whole or not at all."""
+"""Checkpoints. One holds all that a resumed run needs, and counts once its manifest is written.
 
+No name is used twice, so nothing is ever written over, even by two jobs at once.
+"""
+
+import contextlib
 import dataclasses
-import pathlib
-from collections.abc import Mapping
+import functools
+import itertools
+import json
+import re
+import statistics
+import uuid
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jax
-import orbax.checkpoint as ocp
 
-from lqac_jax import errors, mesh
+from lqac_jax import distributed, errors, locks, mesh, saved_arrays, storage
 
 _FOLDER = "checkpoints"
-_HISTORY = "history"
+_RECORD = "record.json"
+# Runs of format 2 named a checkpoint by its step alone, and gave it no manifest.
+_NAME = re.compile(r"\d+(-step\d+-[0-9a-f]+)?")
+_OLD_HISTORY = "history/metadata"
+
+
+class DamageWarning(UserWarning):
+    """The latest checkpoint cannot be read, and the one before it is used."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Validation:
-    """The state of training at one checkpoint.
+    """The state of training at one validation.
 
     Attributes:
         step: Steps taken.
         seconds: Training time so far, over all restarts.
-        loss: The mean since the checkpoint before.
+        loss: The mean since the validation before.
         mrr: By task, the mean over the positive shapes. Empty without validation queries.
         is_final: Whether training ended here, with everything fitted.
     """
@@ -33,49 +49,187 @@ class Validation:
     is_final: bool = False
 
 
-def writer(run_folder: pathlib.Path) -> ocp.CheckpointManager:
-    """A manager that keeps the latest checkpoint, and clears away any left half-written."""
-    options = ocp.CheckpointManagerOptions(
-        max_to_keep=1,
-        cleanup_tmp_directories=True,
-        enable_async_checkpointing=False,
-    )
-    return ocp.CheckpointManager((run_folder / _FOLDER).resolve(), options=options)
+@dataclasses.dataclass
+class Record:
+    """How far training has come.
+
+    Attributes:
+        step: Steps taken.
+        seconds: Training time so far, over all restarts.
+        history: One entry for each validation.
+        losses: Those of the steps since the last validation.
+        curve: Each step that was logged, with the mean loss since the one logged before.
+    """
+
+    step: int = 0
+    seconds: float = 0.0
+    history: list[Validation] = dataclasses.field(default_factory=list)
+    losses: list[float] = dataclasses.field(default_factory=list)
+    curve: list[tuple[int, float]] = dataclasses.field(default_factory=list)
+
+    def add_steps(self, losses: Sequence[float], log_every: int) -> None:
+        """The last step is not logged yet, since a validation may join it."""
+        first, self.step = self.step, self.step + len(losses)
+        self.losses += losses
+        for step in range(first + -first % log_every, self.step, log_every):
+            self._log(step)
+
+    def add_validation(self, mrr: Mapping[str, float]) -> None:
+        self._log(self.step)
+        self.history.append(Validation(self.step, self.seconds, statistics.fmean(self.losses), mrr))
+        self.losses = []
+
+    def _log(self, step: int) -> None:
+        validated = self.step - len(self.losses)
+        logged = self.curve[-1][0] if self.curve else 0
+        if losses := self.losses[logged - validated : step - validated]:
+            self.curve.append((step, statistics.fmean(losses)))
 
 
-def save(
-    manager: ocp.CheckpointManager, trees: Mapping[str, Any], history: list[Validation]
-) -> None:
-    """Saves named trees of arrays, and the history that led to them."""
-    items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
-    items[_HISTORY] = ocp.args.JsonSave({"validations": list(map(dataclasses.asdict, history))})
-    manager.save(history[-1].step, args=ocp.args.Composite(**items), force=True)
+@dataclasses.dataclass
+class Series:
+    """The checkpoints of a run. Every process must make the same calls.
+
+    Attributes:
+        run_folder: Where they are.
+        check_lock: Called before anything is committed or removed.
+        current: The name of the one that was last restored or saved.
+    """
+
+    run_folder: storage.Location
+    check_lock: locks.Check = locks.never_lost
+    current: str | None = None
+
+    def restore(
+        self, templates: Mapping[str, Any], devices: mesh.Mesh
+    ) -> tuple[dict[str, Any], Record]:
+        """The record of the latest sound checkpoint, and those of the named trees that it has.
+
+        The trees are put on `devices`, whatever mesh saved them. Without a checkpoint there are
+        no trees, and the record is new.
+
+        Raises:
+            InputError: if every checkpoint is damaged.
+        """
+        placed = jax.tree.map(
+            lambda leaf, where: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=where),
+            dict(templates),
+            mesh.shardings(dict(templates), devices),
+        )
+        trees: dict[str, Any] = {}
+        problems, record = [], Record()
+
+        def read(name: str) -> None:
+            nonlocal trees, record
+            trees = {}  # Those of an attempt that failed in another process.
+            trees, record = _read(self._root, name, placed)
+
+        for name in distributed.on_first(lambda: list(filter(self._is_whole, self._names()))):
+            try:
+                distributed.on_each(functools.partial(read, name))
+            except errors.InputError as error:
+                problems.append(str(error))
+            else:
+                self.current = name
+                break
+        if problems and not self.current:
+            raise errors.InputError(f"{problems[0]} No sound one is left; train in a new folder.")
+        if problems:
+            message = f"{problems[0]} Using the one before it, of step {record.step:,}."
+            warnings.warn(message, DamageWarning, stacklevel=2)
+        return trees, record
+
+    def save(self, trees: Mapping[str, Any], record: Record) -> None:
+        """Writes a checkpoint, and removes all others but the one before it.
+
+        Raises:
+            OSError: if it cannot be written. Those before it are then untouched.
+        """
+        name = distributed.on_first(lambda: self._begin(record.step))
+        try:
+            for key, tree in trees.items():
+                saved_arrays.save(self._root / name / key, tree)
+        except errors.InputError:  # Raised in every process.
+            raise
+        except Exception as error:  # TensorStore reports a full disk as a ValueError.
+            with contextlib.suppress(OSError):
+                storage.remove(self._root / name)
+            kept = "the one before it is kept" if self.current else "nothing was saved"
+            raise OSError(
+                f"Cannot write the checkpoint of step {record.step:,} to {self.run_folder}, and "
+                f"{kept}: {_reason(error)}"
+            ) from error
+        distributed.on_first(lambda: self._commit(name, record))
+        self.current = name
+
+    @property
+    def _root(self) -> storage.Location:
+        return self.run_folder / _FOLDER
+
+    def _names(self) -> list[str]:
+        """The checkpoints, whole or not, the latest first."""
+        folders = {file.partition("/")[0] for file in storage.sizes(self._root)}
+        return sorted(filter(_NAME.fullmatch, folders), key=_serial, reverse=True)
+
+    def _is_whole(self, name: str) -> bool:
+        return name.isdecimal() or (self._root / name / storage.MANIFEST).exists()
+
+    def _begin(self, step: int) -> str:
+        """Clears away what was left half-written, and names the next checkpoint."""
+        names = self._names()
+        self.check_lock()  # After listing, so that nothing of a job that takes over is in the list.
+        for name in itertools.filterfalse(self._is_whole, names):
+            storage.remove(self._root / name)
+        return f"{_serial(names[0]) + 1 if names else 1}-step{step}-{uuid.uuid4().hex[:8]}"
+
+    def _commit(self, name: str, record: Record) -> None:
+        folder = self._root / name
+        storage.write(folder / _RECORD, json.dumps(dataclasses.asdict(record)).encode())
+        names, sizes = self._names(), storage.sizes(folder)
+        self.check_lock()
+        storage.write(folder / storage.MANIFEST, json.dumps({"sizes": sizes}).encode())
+        for other in set(names) - {name, self.current}:
+            storage.remove(self._root / other)
 
 
-def restore(
-    run_folder: pathlib.Path, templates: Mapping[str, Any], devices: jax.sharding.Mesh
-) -> tuple[dict[str, Any], list[Validation]] | None:
-    """The named trees of the latest checkpoint, on any mesh, and its history; None if none."""
-    folder = (run_folder / _FOLDER).resolve()
-    steps = [int(path.name) for path in folder.glob("*") if path.name.isdigit()]
-    if not steps:
-        return None
-
-    def placed(leaf: jax.ShapeDtypeStruct, sharding: jax.NamedSharding) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
-
-    items = {
-        name: ocp.args.StandardRestore(jax.tree.map(placed, tree, mesh.shardings(tree, devices)))
-        for name, tree in templates.items()
-    }
-    path = folder / str(max(steps))
+def _read(
+    root: storage.Location, name: str, templates: Mapping[str, Any]
+) -> tuple[dict[str, Any], Record]:
+    folder = root / name
     try:
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
-            saved = checkpointer.restore(
-                path, ocp.args.Composite(**items, **{_HISTORY: ocp.args.JsonRestore()})
-            )
+        if name.isdecimal():
+            rows = json.loads((folder / _OLD_HISTORY).read_bytes())["validations"]
+            fields = {key: rows[-1][key] for key in ("step", "seconds")}
+            fields |= {"history": rows, "curve": [(row["step"], row["loss"]) for row in rows]}
+            keys = set(templates)
+        else:
+            keys = _sound_trees(folder, templates.keys())
+            fields = json.loads((folder / _RECORD).read_bytes())
+        history = [Validation(**row) for row in fields.pop("history")]
+        record = Record(history=history, **fields)
+        trees = {key: saved_arrays.restore(folder / key, templates[key]) for key in sorted(keys)}
     except Exception as error:  # Orbax raises a bare Exception for an unreadable array.
-        reason = " ".join(str(error).split())[:200]
-        raise errors.InputError(f"The checkpoint {path} cannot be read: {reason}") from error
-    history = [Validation(**row) for row in saved[_HISTORY]["validations"]]
-    return {name: saved[name] for name in templates}, history
+        raise errors.InputError(
+            f"The checkpoint {folder} cannot be read ({_reason(error)})."
+        ) from error
+    return trees, record
+
+
+def _sound_trees(folder: storage.Location, wanted: Collection[str]) -> set[str]:
+    """Those of the wanted trees that were saved. Raises `ValueError` if one is cut short."""
+    listed = json.loads((folder / storage.MANIFEST).read_bytes())["sizes"]
+    own = {name: key for name in listed if (key := name.partition("/")[0]) in wanted}
+    found = storage.sizes(folder)
+    for name in own:
+        if found.get(name) != listed[name]:
+            raise ValueError(f"{name} has {found.get(name, 0):,} of its {listed[name]:,} bytes")
+    return set(own.values())
+
+
+def _serial(name: str) -> int:
+    return int(name.partition("-")[0])
+
+
+def _reason(error: Exception) -> str:
+    # TensorStore appends the places in its source that the error passed, in brackets.
+    return " ".join(str(error).split()).partition(" [source locations")[0][:400]

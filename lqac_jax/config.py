@@ -58,6 +58,7 @@ class Schedule(Settings):
     validate_every: int | None = setting(
         None, "Steps between validations and checkpoints. By default the model chooses.", least=1
     )
+    log_every: int = setting(50, "Steps between the lines of RUN/metrics.jsonl.", least=1)
     patience: int = setting(3, "Stop after this many validations without a gain.", least=1)
     validation_queries: int | None = setting(
         None, "Queries of each shape in a validation. By default the model chooses.", least=1

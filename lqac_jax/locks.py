@@ -25,6 +25,10 @@ _RELEASED = b"released"
 Check = Callable[[], None]
 
 
+def never_lost() -> None:
+    """The `Check` of a lock that lasts as long as its process."""
+
+
 def held(folder: pathlib.Path | buckets.Address) -> contextlib.AbstractContextManager[Check]:
     """Locks a folder, or raises `InputError` if another job has."""
     return _file_lock(folder) if isinstance(folder, pathlib.Path) else _lease(folder)
@@ -39,7 +43,7 @@ def _file_lock(folder: pathlib.Path) -> Iterator[Check]:
     except filelock.Timeout:
         raise _taken(folder) from None
     with lock:
-        yield lambda: None
+        yield never_lost
 
 
 @contextlib.contextmanager
@@ -55,8 +59,10 @@ def _lease(folder: buckets.Address) -> Iterator[Check]:
     own, done = leases / str(number + 1), threading.Event()
     try:
         own.write_bytes(holder, exclusive=True)
-    except FileExistsError:
-        raise _taken(folder) from None
+    except OSError:  # Stores differ in how they say that a condition failed.
+        if own.exists():
+            raise _taken(folder) from None
+        raise
 
     def check() -> None:
         if not _latest(leases)[1].startswith(holder):

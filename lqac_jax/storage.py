@@ -10,7 +10,7 @@ import os
 import pathlib
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from lqac_jax import buckets, errors, locks
@@ -74,8 +74,13 @@ def sizes(folder: Location) -> dict[str, int]:
     """The bytes in each file under a folder, by relative name."""
     if isinstance(folder, buckets.Address):
         return folder.sizes()
-    paths = (path for path in folder.rglob("*") if not path.is_dir() or path.is_symlink())
-    return {path.relative_to(folder).as_posix(): path.lstat().st_size for path in paths}
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        for name in [*files, *(own for own in folders if pathlib.Path(parent, own).is_symlink())]:
+            path = pathlib.Path(parent, name)
+            with contextlib.suppress(FileNotFoundError):  # A job that is training has removed it.
+                found[path.relative_to(folder).as_posix()] = path.lstat().st_size
+    return found
 
 
 @contextlib.contextmanager
@@ -99,6 +104,17 @@ def write(file: Location, content: bytes) -> None:
     else:
         with replacing(file) as fresh:
             fresh.write_bytes(content)
+
+
+def remove(folder: Location, names: Iterable[str] | None = None) -> None:
+    """Deletes these files of a folder, or else the folder with all that it holds."""
+    if isinstance(folder, buckets.Address):
+        folder.remove(list(folder.sizes() if names is None else names))
+    elif names is None:
+        shutil.rmtree(folder)
+    else:
+        for name in names:
+            (folder / name).unlink()
 
 
 def read_manifest(folder: Location, kind: Format) -> dict[str, Any]:

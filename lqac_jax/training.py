@@ -3,22 +3,27 @@
 A batch depends only on the seed and the step number, so a checkpoint needs no data-loader state.
 """
 
+import contextlib
 import dataclasses
 import math
-import pathlib
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from lqac_jax import (
+    capacity,
     checkpoints,
     config,
     datasets,
+    distributed,
     errors,
     mesh,
+    metric_logs,
     models,
     progress,
     ranking,
@@ -29,16 +34,36 @@ from lqac_jax import (
 from lqac_jax.models import interface
 
 
+class Stopped(Exception):
+    """Training was told to stop, and has saved every step that it took."""
+
+
+class _Job(NamedTuple):
+    """What stays the same throughout training."""
+
+    data: datasets.Dataset
+    model: models.Model
+    objective: interface.Objective
+    schedule: config.Schedule
+    devices: mesh.Mesh
+    report: progress.Reporter
+    stop: threading.Event
+
+
 def train(
     data: datasets.Dataset | storage.PathLike,
-    out: storage.PathLike,
+    out: storage.PathLike | storage.Location,
     *,
     model: models.Model = models.DEFAULT,
     schedule: config.Schedule = config.Schedule(),
     devices: mesh.Mesh | str | None = None,
     report: progress.Reporter = progress.ignore,
+    stop: threading.Event | None = None,
+    tensorboard: bool = False,
 ) -> runs.Run:
     """Trains a model into the folder `out`, or resumes the same run from its last checkpoint.
+
+    In a job of several processes, each makes the same call.
 
     Args:
         data: A prepared data set, or its folder.
@@ -48,18 +73,25 @@ def train(
         devices: A layout such as "2x4", or a mesh. Batches are split over its first axis, and
             tables over the others. By default all devices share the batches.
         report: Told of progress every few steps.
+        stop: Once it is set, in any process, training saves and raises `Stopped` in all.
+        tensorboard: Whether to log the metrics for TensorBoard too.
 
     Raises:
         InputError: if `out` holds something else, or the loss stops being finite.
     """
     data = data if isinstance(data, datasets.Dataset) else datasets.load_dataset(data)
-    folder, devices = storage.to_path(out), mesh.resolve(devices)
-    if not any(data.manifest["queries"]["train"].values()):
+    folder, devices = storage.locate(out), mesh.resolve(devices)
+    if not any(data.counts("train").values()):
         raise errors.InputError(f"{data.folder} holds no training queries.")
+    distributed.on_first(metric_logs.check_tensorboard if tensorboard else lambda: None)
     objective = model.objective(data)
-    with runs.claim(folder, data, model, schedule):
+    if objective:
+        distributed.on_each(lambda: capacity.check_training(model, data, objective, devices))
+    with runs.claim(folder, data, model, schedule) as check_lock:
         if objective:
-            _fit(folder, data, model, objective, schedule, devices, report)
+            schedule = _for_objective(schedule, objective)
+            job = _Job(data, model, objective, schedule, devices, report, stop or threading.Event())
+            _resume(job, checkpoints.Series(folder, check_lock), tensorboard)
         return runs.load_run(folder, devices=devices)
 
 
@@ -68,78 +100,117 @@ def best_of(history: Sequence[checkpoints.Validation]) -> checkpoints.Validation
     return max(history, key=lambda entry: sum(entry.mrr.values()) if entry.mrr else entry.step)
 
 
-def _fit(
-    folder: pathlib.Path,
-    data: datasets.Dataset,
-    model: models.Model,
-    objective: interface.Objective,
-    schedule: config.Schedule,
-    devices: jax.sharding.Mesh,
-    report: progress.Reporter,
-) -> None:
+def _for_objective(schedule: config.Schedule, objective: interface.Objective) -> config.Schedule:
     if objective.num_steps:
         last = min(schedule.max_steps, objective.num_steps)
         schedule = dataclasses.replace(schedule, max_steps=last, patience=last)
+    return dataclasses.replace(
+        schedule,
+        validate_every=schedule.validate_every or objective.checks.every,
+        validation_queries=schedule.validation_queries or objective.checks.num_queries,
+    )
 
+
+def _resume(job: _Job, series: checkpoints.Series, tensorboard: bool) -> None:
     def blank() -> dict[str, updates.State | interface.Params]:
-        best = model.init(jax.random.key(0), data.knowledge.whole)
-        return {"state": updates.initial(objective, 0), "best": best}
+        best = job.model.init(jax.random.key(0), job.data.knowledge.whole)
+        return {"state": updates.initial(job.objective, 0), "best": best}
 
-    trees, history = checkpoints.restore(folder, jax.eval_shape(blank), devices) or ({}, [])
-    if history and history[-1].is_final and _is_finished(history, schedule):
-        return
-    state = trees.pop("state", None) or updates.start(objective, schedule.seed, devices)
-    best, every = trees.pop("best", {}), schedule.validate_every or objective.checks.every
-    done, spent = (history[-1].step, history[-1].seconds) if history else (0, 0.0)
-    started, losses, note = time.monotonic() - spent, [], ""
-    validate = _validator(data, model, objective.checks, schedule, devices)
-    with (
-        checkpoints.writer(folder) as manager,
-        updates.stepper(objective, schedule.seed, devices) as stepper,
-    ):
+    trees, record = series.restore(jax.eval_shape(blank), job.devices)
+    history, saved_step = record.history, record.step
+    with metric_logs.opened(series.run_folder, tensorboard=tensorboard) as log:
+        log(record)
+        if history and history[-1].is_final and _is_finished(history, job.schedule):
+            return
+        if not trees:
+            trees["state"] = updates.start(job.objective, job.schedule.seed, job.devices)
+        with contextlib.suppress(Stopped):
+            for is_milestone in _fit(job, trees, record):
+                if is_milestone:
+                    series.save(trees, record)
+                    saved_step = record.step
+                log(record)
+            return
+        if record.step > saved_step:
+            _check_finite(trees["state"], record)
+            series.save(trees, record)
+    raise Stopped(f"Stopped at step {record.step:,}, and no step is lost.")
+
+
+def _fit(job: _Job, trees: dict[str, Any], record: checkpoints.Record) -> Iterator[bool]:
+    """Advances `trees` and `record` in place. After each change, yields whether to save them.
+
+    Raises:
+        Stopped: only while the two agree, so that training can go on from them.
+    """
+    schedule, history, every = job.schedule, record.history, job.schedule.validate_every or 1
+    started, validate = time.monotonic() - record.seconds, _validator(job)
+
+    def confer(*_: object) -> None:
+        """The processes agree on the time, and on whether to stop."""
+        seconds, stops = zip(
+            *distributed.gather([time.monotonic() - started, job.stop.is_set()]), strict=True
+        )
+        record.seconds = seconds[0]
+        if any(stops):
+            raise Stopped
+
+    def report_or_stop(update: progress.Progress) -> None:
+        job.report(update)
+        if update.done != update.total:
+            confer()
+
+    with updates.stepper(job.objective, schedule.seed, job.devices) as stepper:
         while True:
-            last = min(done - done % every + every, max(schedule.max_steps, done + 1))
-            state, taken = stepper.advance(state, done, last)
-            if not np.isfinite(taken).all():
-                raise _divergence(done + 1 + int(np.isfinite(taken).argmin()), history)
-            done += len(taken)
-            losses += taken.tolist()
-            is_due = done == last or _is_past_limit(done, time.monotonic() - started, schedule)
-            if is_due:
-                if not _is_finite(state):
-                    raise _divergence(done, history)
-                params = stepper.publish(state)
-                mrr, seconds = validate(params), time.monotonic() - started
-                history.append(checkpoints.Validation(done, seconds, float(np.mean(losses)), mrr))
-                best = params if best_of(history) is history[-1] else best
-                del params
-                if _is_finished(history, schedule):
-                    best = objective.finish(best, devices, report)
-                    history[-1] = dataclasses.replace(history[-1], is_final=True)
-                checkpoints.save(manager, {"state": state, "best": best}, history)
-                losses, note = [], "".join(f", {task} MRR {100 * mrr[task]:.1f}" for task in mrr)
-            total = schedule.max_steps
-            report(progress.Progress("Training", done, total, f"loss {taken[-1]:.4f}{note}"))
-            if is_due and history[-1].is_final:
-                return
+            confer()
+            is_due = record.step % every == 0
+            if record.losses and (is_due or _is_past_limit(record.step, record.seconds, schedule)):
+                _check_finite(trees["state"], record)
+                params = stepper.publish(trees["state"])
+                mrr = validate(params, confer)
+                confer()
+                record.add_validation(mrr)
+                if best_of(history) is history[-1]:
+                    trees["best"] = params
+                del params  # It can be as large as the state's tables.
+                yield True
+            if record.step:
+                job.report(_progress(record, schedule))
+            if history and not record.losses and _is_finished(history, schedule):
+                break
+            last = min(record.step - record.step % every + every, schedule.max_steps)
+            trees["state"], losses = stepper.advance(trees["state"], record.step, last)
+            if not np.isfinite(losses).all():
+                raise _divergence(record.step + 1 + int(np.isfinite(losses).argmin()), history)
+            record.add_steps(losses.tolist(), schedule.log_every)
+            yield False
+    trees["best"] = job.objective.finish(trees["best"], job.devices, report_or_stop)
+    history[-1] = dataclasses.replace(history[-1], is_final=True)
+    yield True
 
 
-def _validator(
-    data: datasets.Dataset,
-    model: models.Model,
-    checks: interface.Checks,
-    schedule: config.Schedule,
-    devices: jax.sharding.Mesh,
-) -> Callable[[interface.Params], Mapping[str, float]]:
-    kb, limit = data.knowledge.up_to("train"), schedule.validation_queries or checks.num_queries
-    shards = {name: shard for name, shard in data.shards("valid").items() if name in checks.shapes}
+def _validator(job: _Job) -> Callable[[interface.Params, ranking.Observer], Mapping[str, float]]:
+    kb, checks = job.data.knowledge.up_to("train"), job.objective.checks
+    shards = {name: own for name, own in job.data.shards("valid").items() if name in checks.shapes}
 
-    def validate(params: interface.Params) -> Mapping[str, float]:
-        scorer = model.scorer(params, kb, devices)
-        results = {task: ranking.measure(scorer, shards, task, kb, limit) for task in checks.tasks}
-        return {task: rows["positive"]["mrr"] for task, rows in results.items() if rows}
+    def validate(params: interface.Params, observe: ranking.Observer) -> Mapping[str, float]:
+        scorer, limit = job.model.scorer(params, kb, job.devices), job.schedule.validation_queries
+        results = {
+            task: ranking.measure(scorer, shards, task, kb, limit, observe) for task in checks.tasks
+        }
+        # Hosts of different makes may round differently, and must not disagree on what is best.
+        return distributed.gather(
+            {task: rows["positive"]["mrr"] for task, rows in results.items() if rows}
+        )[0]
 
     return validate
+
+
+def _progress(record: checkpoints.Record, schedule: config.Schedule) -> progress.Progress:
+    loss = record.losses[-1] if record.losses else record.history[-1].loss
+    mrr = record.history[-1].mrr if record.history else {}
+    note = f"loss {loss:.4f}" + "".join(f", {task} MRR {100 * mrr[task]:.1f}" for task in mrr)
+    return progress.Progress("Training", record.step, schedule.max_steps, note)
 
 
 def _is_past_limit(step: int, seconds: float, schedule: config.Schedule) -> bool:
@@ -159,10 +230,13 @@ def _is_finite(state: updates.State) -> jax.Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(state)]).all()
 
 
+def _check_finite(state: updates.State, record: checkpoints.Record) -> None:
+    if not _is_finite(state):
+        raise _divergence(record.step, record.history)
+
+
 def _divergence(step: int, history: Sequence[checkpoints.Validation]) -> errors.InputError:
-    kept = (
-        f"the checkpoint of step {history[-1].step:,} is kept" if history else "nothing was saved"
-    )
+    kept = f"the result of step {history[-1].step:,} is kept" if history else "there is no result"
     return errors.InputError(
         f"The loss or a weight became NaN or infinite at step {step:,}; {kept}. "
         "Try a lower learning_rate, in a new folder."

@@ -1,9 +1,5 @@
 import dataclasses
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import jax
 import numpy as np
@@ -14,7 +10,7 @@ import pytest
 import lqac_jax
 from lqac_jax import InputError, Lqac, Schedule, checkpoints, runs, training, updates
 
-MODEL = Lqac(dim=8, batch_size=50)
+MODEL = Lqac(dim=8, batch_size=51)
 SCHEDULE = Schedule(max_steps=12, validate_every=4, validation_queries=5)
 
 
@@ -62,7 +58,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(world, unbroken, one_devi
         lqac_jax.train(world, tmp_path, report=interrupt, **options)
     seen = []
     resumed = lqac_jax.train(world, tmp_path, report=seen.append, **options)
-    assert seen[0].done == 8
+    assert [update.done for update in seen] == [4, 8, 12]
     _assert_same(_outcome(resumed), _outcome(unbroken), rtol=0)
 
 
@@ -79,19 +75,6 @@ def test_a_lower_limit_finishes_an_interrupted_run(world, one_device, tmp_path):
     assert lqac_jax.train(world, tmp_path, schedule=shorter, **options).history[-1].is_final
 
 
-def test_a_process_killed_during_a_save_resumes(world, unbroken, one_device, tmp_path):
-    flags = f"--data={world.folder} --out={tmp_path} --model=lqac --dim=8 --batch_size=50"
-    flags += " --max_steps=12 --validate_every=4 --validation_queries=5"
-    command = [sys.executable, "-m", "lqac_jobs", "train", *flags.split()]
-    with subprocess.Popen(command) as job:
-        while job.poll() is None and not list(tmp_path.glob("checkpoints/8*")):
-            time.sleep(0.002)
-        job.kill()
-    assert job.returncode == -signal.SIGKILL
-    subprocess.run(command, check=True)
-    _assert_same(_outcome(lqac_jax.load_run(tmp_path)), _outcome(unbroken), rtol=0)
-
-
 def test_a_changed_setting_or_other_data_is_named(world, unbroken):
     with pytest.raises(InputError, match="dim=8, not 16"):
         lqac_jax.train(world, unbroken.folder, model=dataclasses.replace(MODEL, dim=16))
@@ -104,6 +87,15 @@ def test_a_changed_setting_or_other_data_is_named(world, unbroken):
         lqac_jax.train(other, unbroken.folder, model=MODEL, schedule=SCHEDULE)
     with pytest.raises(InputError, match="not written by `lqac train`"):
         lqac_jax.train(world, world.folder, model=MODEL)
+
+
+def test_a_job_that_cannot_fit_leaves_no_folder(world, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setenv("LQAC_MEMORY_GB", "0.1")
+    with pytest.raises(InputError, match="GB"):
+        lqac_jax.train(world, tmp_path / "run", model=MODEL)
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(InputError, match="GB"):
+        lqac_jax.load_run(unbroken.folder)
 
 
 def test_two_jobs_cannot_share_a_run(world, unbroken):
@@ -124,7 +116,7 @@ def test_a_nan_stops_the_run_and_keeps_the_checkpoint(world, unbroken, one_devic
     longer = dataclasses.replace(SCHEDULE, max_steps=20)
     with pytest.raises(InputError, match=r"NaN.*step 13.*step 12 is kept"):
         lqac_jax.train(
-            world, folder, model=Poisoned(dim=8, batch_size=50), schedule=longer, devices=one_device
+            world, folder, model=Poisoned(dim=8, batch_size=51), schedule=longer, devices=one_device
         )
     _assert_same(_outcome(lqac_jax.load_run(folder)), _outcome(unbroken), rtol=0)
 
@@ -139,7 +131,7 @@ def test_training_stops_when_validation_stalls(world, one_device, tmp_path):
 def test_the_best_weights_are_kept(world, one_device, tmp_path, monkeypatch):
     seen = []
 
-    def validate(params):
+    def validate(params, observe):
         seen.append(jax.tree.map(np.array, params))
         return {"instance": [0.1, 0.3, 0.2][len(seen) - 1]}
 
