@@ -4,7 +4,6 @@ The last line is a comment with a digest of the others, by which an untouched fi
 """
 
 import hashlib
-import secrets
 from typing import NamedTuple
 
 from lqac_jax import errors, storage
@@ -20,6 +19,8 @@ class Seal(NamedTuple):
 
 def check_writable(path: storage.PathLike, seal: Seal) -> None:
     """Raises `InputError` unless `path` is vacant, empty, or as `seal.command` wrote it."""
+    if "://" in str(path):
+        raise errors.InputError(f"`{seal.command}` writes to a disk only, not to {path}.")
     file = storage.to_path(path)
     if file.is_dir():
         raise errors.InputError(f"{path} is a folder; name a file.")
@@ -36,14 +37,7 @@ def check_writable(path: storage.PathLike, seal: Seal) -> None:
 def write(path: storage.PathLike, text: str, seal: Seal) -> None:
     """Writes `text` as UTF-8, followed by its seal."""
     check_writable(path, seal)
-    file = storage.to_path(path).resolve()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    scratch = file.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        scratch.write_bytes(_sealed(text.rstrip().encode() + b"\n", seal))
-        scratch.replace(file)
-    finally:
-        scratch.unlink(missing_ok=True)
+    storage.write(storage.to_path(path).resolve(), _sealed(text.rstrip().encode() + b"\n", seal))
 
 
 def _sealed(body: bytes, seal: Seal) -> bytes:
