@@ -28,14 +28,18 @@ def measure(
             scorer, control, shards["1p"], smaller, larger, max_queries
         )
     if run.model.is_calibrated and (natural := run.data.shards(f"{split}-natural")):
-        tallies = {}
-        for name, shard in natural.items():
-            tallies[name] = _tally(scorer, shard, smaller, max_queries)
-            report(progress.Progress("Checking calibration", len(tallies), len(natural)))
-        groups = collections.defaultdict(list)
-        for name, tally in tallies.items():
-            groups[name if name == "1p" else "multi-hop"].append(tally)
-        results["calibration"] = {name: _calibration(sum(own)) for name, own in groups.items()}
+        tallies, counts = collections.defaultdict(list), collections.Counter[str]()
+        for done, (name, shard) in enumerate(natural.items(), start=1):
+            # One hop is a group by itself, so it gets as many queries as the other group.
+            group, share = (name, max(len(natural) - 1, 1)) if name == "1p" else ("multi-hop", 1)
+            limit = min(len(shard.batch), share * (max_queries or len(shard.batch)))
+            tallies[group].append(_tally(scorer, shard, smaller, limit))
+            counts[group] += limit
+            report(progress.Progress("Checking calibration", done, len(natural)))
+        results["calibration"] = {
+            group: {"queries": counts[group]} | _calibration(sum(own))
+            for group, own in tallies.items()
+        }
     return results
 
 
@@ -53,12 +57,17 @@ def _tally(
     return tally
 
 
-def _calibration(tally: Any) -> dict[str, float | None]:
+def _calibration(tally: Any) -> dict[str, Any]:
     counts, scores, hits = tally[:, 1:]
     return {
         "predictions": int(counts.sum()),
         "ece": float(abs(scores - hits).sum() / counts.sum()) if counts.any() else None,
         "recall": float(hits.sum() / max(tally[2].sum(), 1)),
+        "bins": [
+            {"score": total / count, "predictions": int(count), "right": int(right)}
+            for count, total, right in tally[:, 1:].T.tolist()
+            if count
+        ],
     }
 
 

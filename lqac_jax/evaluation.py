@@ -1,7 +1,7 @@
 """Measures a run on held-out queries and types, beside the controls (docs/evaluation.md)."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ def evaluate(
     *,
     split: str = "test",
     max_queries: int | None = None,
+    controls: Sequence[models.Model] = models.CONTROLS,
     report: progress.Reporter = progress.ignore,
 ) -> dict[str, Any]:
     """Measures a run, and the controls, on its validation or test queries.
@@ -37,6 +38,7 @@ def evaluate(
         run: What `train` or `load_run` returned. It ranks knowing the training facts only.
         split: "valid" or "test".
         max_queries: Use only this many queries of each shape.
+        controls: Those to measure too. Their figures depend on the data alone.
         report: Told of each finished batch.
 
     Returns:
@@ -74,7 +76,7 @@ def evaluate(
             results[task] = ranking.measure(scorer, own, task, kb, max_queries, observe)
         return results
 
-    controls = {control.name: measure(control, {}) for control in models.CONTROLS}
+    by_control = {control.name: measure(control, {}) for control in controls}
     results = measure(run.model, run.params)
     results["missing_facts"] = {
         str(count): ranking.mean(np.concatenate(own)) | {"queries": sum(map(len, own))}
@@ -85,7 +87,7 @@ def evaluate(
         "model": run.model.name,
         "split": split,
         "queries": counts,
-        "controls": controls,
+        "controls": by_control,
     }
 
 
