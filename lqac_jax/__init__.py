@@ -24,6 +24,8 @@ __getattr__, __all__ = lazy.exports(
         "learning": ["Learning", "learn"],
         "models": ["Lqac", "Popularity", "Propagation", "Traversal"],
         "parser": ["parse"],
+        "reporting.page": ["write_report"],
+        "reporting.settings": ["Reporting"],
         "runs": ["Run", "load_run"],
         "training": ["train"],
     },
