@@ -3,20 +3,17 @@
 import hashlib
 import pathlib
 import re
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
 import pyhornedowl
 import pyhornedowl.model as model
 
-from lqac_jax import axioms, errors, expressions, iris, storage, vocabulary
+from lqac_jax import axioms, errors, expressions, iris, sealed_files, storage, vocabulary
 
 _RDFS = "http://www.w3.org/2000/01/rdf-schema#"
 _SYNTAXES = dict.fromkeys((".owl", ".rdf", ".xml", ""), "rdf")
 _SYNTAXES |= {".owx": "owx", ".ofn": "ofn", ".ttl": "ttl"}
-# The last line is a comment with a digest of the others, by which an untouched file is known.
-_SEAL = "Written by lqac learn, format 1, sha256 {}"
 _DECLARATIONS: dict[str, tuple[Any, Any]] = {
     "concept": (model.DeclareClass, model.Class),
     "relation": (model.DeclareObjectProperty, model.ObjectProperty),
@@ -26,16 +23,7 @@ _DECLARATIONS: dict[str, tuple[Any, Any]] = {
 
 def check_writable(path: storage.PathLike) -> None:
     """Raises `InputError` unless `write` would take this path."""
-    file = storage.to_path(path)
-    syntax = _syntax(file)
-    if file.is_dir():
-        raise errors.InputError(f"{path} is a folder; name a file, such as learned.owl.")
-    if file.exists():
-        content = file.read_bytes() if file.is_file() else b"?"
-        if content and content != _sealed(content[: content.rfind(b"\n", 0, -1) + 1], syntax):
-            raise errors.InputError(
-                f"{path} exists and is not as `lqac learn` wrote it; name a new file."
-            )
+    sealed_files.check_writable(path, _seal(_syntax(storage.to_path(path))))
 
 
 def write(
@@ -45,17 +33,9 @@ def write(
     comment: str,
 ) -> None:
     """Writes atomically, in the syntax of the ending: .owl (RDF/XML), .owx, .ofn or .ttl."""
-    check_writable(path)
-    file = storage.to_path(path).resolve()
     syntax: Any = _syntax(storage.to_path(path))
-    content = _ontology(inclusions, names, comment).save_to_string(syntax).rstrip() + "\n"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    scratch = file.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        scratch.write_bytes(_sealed(content.encode(), syntax))
-        scratch.replace(file)
-    finally:
-        scratch.unlink(missing_ok=True)
+    content = _ontology(inclusions, names, comment).save_to_string(syntax)
+    sealed_files.write(path, content, _seal(syntax))
 
 
 def _ontology(
@@ -116,6 +96,5 @@ def _syntax(file: pathlib.Path) -> str:
     return _SYNTAXES[file.suffix.lower()]
 
 
-def _sealed(content: bytes, syntax: str) -> bytes:
-    seal = _SEAL.format(hashlib.sha256(content).hexdigest())
-    return content + (f"<!-- {seal} -->\n" if syntax in ("rdf", "owx") else f"# {seal}\n").encode()
+def _seal(syntax: str) -> sealed_files.Seal:
+    return sealed_files.Seal("lqac learn", 1, "<!-- {} -->" if syntax in ("rdf", "owx") else "# {}")
