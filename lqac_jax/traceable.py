@@ -1,6 +1,7 @@
 """A trained model's scores as a pure function, for a caller's own `jit`, `grad` and mesh."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 
@@ -47,12 +48,12 @@ def scores(
             f"{run.model.name} looks facts up on the host, so it cannot be traced; compute "
             "`run.scorer.instances(batch)` first and pass that in."
         )
-    given = jax.sharding.get_abstract_mesh()
+    given: Any = jax.sharding.get_abstract_mesh()  # It serves wherever nothing is placed.
     if mesh.batch_size(len(batch), run.devices if given.empty else given) != len(batch):
         raise errors.InputError(f"The mesh's first axis does not divide {len(batch)} queries.")
 
     def compute(params: interface.Params, batch: queries.Queries) -> jax.Array:
-        devices = run.devices if given.empty else jax.sharding.get_abstract_mesh()
+        devices: Any = run.devices if given.empty else jax.sharding.get_abstract_mesh()
         scorer = run.model.scorer(params, run.data.knowledge.whole, devices)
         return getattr(scorer, f"{task}s")(batch)
 
