@@ -3,7 +3,6 @@
 Usage: python -m lqac_jobs.benchmarks.answering --run=RUN
 """
 
-import dataclasses
 import statistics
 import subprocess
 import sys
@@ -12,41 +11,12 @@ from collections.abc import Callable, Sequence
 
 from absl import app, flags, logging
 
-from lqac_jax import answering, expressions, queries, runs, vocabulary
+from lqac_jax import answering, naming, runs
 from lqac_jobs import display
 
 _RUN = flags.DEFINE_string("run", None, "A folder written by `lqac train`.")
 _QUERIES_PER_SHAPE = 128
 _SINGLES_PER_SHAPE = 9
-
-
-@dataclasses.dataclass(frozen=True)
-class _Naming:
-    """Turns a batch of one back into an expression."""
-
-    names: vocabulary.Vocabulary
-    query: queries.Queries
-
-    def anchors(self, slots: slice) -> expressions.Expression:
-        return expressions.entities(
-            *(self.names.entities.ids[i] for i in self.query.anchors[0, slots])
-        )
-
-    def concept(self, slot: int) -> expressions.Expression:
-        return expressions.Concept(self.names.concepts.ids[self.query.concepts[0, slot]])
-
-    def hop(self, slot: int, source: expressions.Expression) -> expressions.Expression:
-        relation, is_backward = divmod(int(self.query.relations[0, slot]), 2)
-        return source.follow(self.names.relations.ids[relation], backward=bool(is_backward))
-
-    def intersection(self, operands: Sequence[expressions.Expression]) -> expressions.Expression:
-        return expressions.And(tuple(operands))
-
-    def union(self, operands: Sequence[expressions.Expression]) -> expressions.Expression:
-        return expressions.Or(tuple(operands))
-
-    def complement(self, operand: expressions.Expression) -> expressions.Expression:
-        return ~operand
 
 
 def _warm_seconds(work: Callable[[], object], repeats: int) -> float:
@@ -59,7 +29,7 @@ def main(argv: Sequence[str]) -> None:
     names = run.data.knowledge.whole.names
     texts = {
         shape: [
-            str(queries.fold(shard.batch.shape, _Naming(names, shard.batch[row : row + 1])))
+            str(naming.unbind(shard.batch[row : row + 1], names))
             for row in range(min(len(shard.batch), _QUERIES_PER_SHAPE))
         ]
         for shape, shard in run.data.shards("test").items()

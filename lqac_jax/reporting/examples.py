@@ -10,15 +10,13 @@ import numpy as np
 
 from lqac_jax import (
     answering,
-    axioms,
     datasets,
     expressions,
     knowledge,
-    queries,
+    naming,
     ranking,
     runs,
     traversal,
-    vocabulary,
 )
 
 TOP_K = 5
@@ -75,7 +73,7 @@ def held_out(group: Sequence[runs.Run], split: str, count: int) -> list[Example]
     for shape, row in _choose(shards, count):
         shard = shards[shape]
         batch = shard.batch[row : row + 1]
-        query = queries.fold(batch.shape, _ByName(batch, larger.names))
+        query = naming.unbind(batch, larger.names)
         hard = knowledge.row(shard.answers["instance"].hard, row).tolist()
         before, after = (traversal.answers(kb, batch).indices for kb in (earlier.kb, larger))
         replies = [_reply(run, query, shard, row, [ids[i] for i in hard]) for run in blind]
@@ -123,37 +121,3 @@ class _Earlier(datasets.Dataset):
     def knowledge(self) -> datasets.SplitKnowledge:
         splits = (np.zeros(len(rows), np.int32) for rows in (self.kb.facts, self.kb.types))
         return datasets.SplitKnowledge(self.kb, next(splits), next(splits))
-
-
-@dataclasses.dataclass(frozen=True)
-class _ByName:
-    """Writes a batch of one as the expression that binds to it."""
-
-    query: queries.Queries
-    names: vocabulary.Vocabulary
-
-    def anchors(self, slots: slice) -> expressions.Expression:
-        numbers = self.query.anchors[0, slots].tolist()
-        return expressions.entities(*(_name(self.names.entities, own) for own in numbers))
-
-    def concept(self, slot: int) -> expressions.Expression:
-        return expressions.Concept(_name(self.names.concepts, int(self.query.concepts[0, slot])))
-
-    def hop(self, slot: int, source: expressions.Expression) -> expressions.Expression:
-        relation, backward = divmod(int(self.query.relations[0, slot]), 2)
-        return source.follow(_name(self.names.relations, relation), backward=bool(backward))
-
-    def intersection(self, operands: Sequence[expressions.Expression]) -> expressions.Expression:
-        return expressions.And(tuple(operands))
-
-    def union(self, operands: Sequence[expressions.Expression]) -> expressions.Expression:
-        return expressions.Or(tuple(operands))
-
-    def complement(self, operand: expressions.Expression) -> expressions.Expression:
-        return ~operand
-
-
-def _name(names: vocabulary.Names, number: int) -> str:
-    """The label, unless it stands for something else too."""
-    label = axioms.shown(names, number)
-    return label if names.find(label) == [number] else names.ids[number]
