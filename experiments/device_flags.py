@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import os
 import re
+import subprocess
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -23,6 +25,12 @@ _OWN = ("coordinator", "process_id", "data", "queries")  # These may differ from
 _CLUSTERS = ("slurm", "ompi", "gcetpu", "gketpu")  # As `jax.distributed` names them.
 # What the libraries for collectives and JAX's coordination service call themselves in an error.
 _LOST_CONTACT = re.compile("gloo|nccl|coordination.?service", re.IGNORECASE)
+_REPEAT = "Repeat the command on every host: training goes on from the last checkpoint."
+_ENDED = f"This process was killed, or lost contact with another of this job. {_REPEAT}"
+_NOT_JOINED = (
+    "The processes did not all meet. Start each once, and see that the coordinator's port is free "
+    "and open to every host."
+)
 
 
 def define(fv: flags.FlagValues) -> None:
@@ -57,14 +65,16 @@ def joined(fv: flags.FlagValues) -> Iterator[jax.sharding.Mesh]:
         yield mesh.make_mesh(fv.mesh)
         return
     results = _set_aside_stdout()
-    if fv.cluster:
-        distributed.join_cluster(fv.cluster)
-    else:
-        distributed.join(fv.coordinator, fv.num_processes, fv.process_id)
+    with _last_words(_NOT_JOINED):
+        if fv.cluster:
+            distributed.join_cluster(fv.cluster)
+        else:
+            distributed.join(fv.coordinator, fv.num_processes, fv.process_id)
     is_first = distributed.is_first()
     with (
-        open(results if is_first else os.devnull, "w", encoding="utf-8") as out,  # noqa: PTH123
-        contextlib.redirect_stdout(out),
+        _last_words(_ENDED) as withdraw,
+        os.fdopen(results, "w", encoding="utf-8") as out,
+        contextlib.redirect_stdout(out if is_first else sys.stdout),
         contextlib.nullcontext() if is_first else display.silenced(),
     ):
         try:
@@ -75,7 +85,32 @@ def joined(fv: flags.FlagValues) -> Iterator[jax.sharding.Mesh]:
         except errors.InputError:
             raise  # The others raise it too.
         except BaseException as error:
-            _leave(error)
+            print(display.printable(f"lqac: {_explain(error)}"), file=sys.stderr, flush=True)
+            withdraw()
+            os._exit(1)  # In an orderly exit, the processes would wait for each other.
+
+
+@contextlib.contextmanager
+def _last_words(message: str) -> Iterator[Callable[[], object]]:
+    """Has a child print a line if this process dies within the block. Yields a way to prevent it.
+
+    When JAX misses a process, it aborts the others from C++, and no handler of ours can run.
+    """
+    faulthandler.disable()  # Its stack of every thread would bury the reason.
+    script = "import sys; sys.stdin.read() or print(sys.argv[1], file=sys.stderr)"
+    child = subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", script, f"lqac: {message}"],
+        stdin=subprocess.PIPE,
+        start_new_session=True,  # Signals for the job are not for it.
+    )
+
+    def withdraw() -> None:
+        child.communicate(b"alive")
+
+    try:
+        yield withdraw
+    finally:
+        withdraw()
 
 
 def _check(fv: flags.FlagValues) -> None:
@@ -92,24 +127,17 @@ def _check(fv: flags.FlagValues) -> None:
 
 
 def _set_aside_stdout() -> int:
-    """Gloo greets on standard output, among our results. Returns a descriptor for those alone."""
+    """Gloo greets on standard output, so that now leads nowhere. Returns where it led."""
     results = os.dup(sys.stdout.fileno())
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), sys.stdout.fileno())
     return results
 
 
-def _leave(error: BaseException) -> None:
-    """Exits at once. In an orderly exit this process and the others would wait for each other."""
-    if _LOST_CONTACT.search(str(error)):
-        message = (
-            "Lost contact with another process of this job; its log may say why. Repeat the "
-            "command on every host: training goes on from the last checkpoint."
-        )
-    elif isinstance(error, OSError | KeyboardInterrupt):
-        message = str(error) or "Interrupted."
-    else:
-        traceback.print_exception(error)
-        message = "This process failed, which ends the job."
-    print(display.printable(f"lqac: {message}"), file=sys.stderr, flush=True)
-    os._exit(1)
+def _explain(error: BaseException) -> str:
+    if isinstance(error, OSError | KeyboardInterrupt):
+        return str(error) or "Interrupted."
+    if lost := _LOST_CONTACT.search(str(error)):
+        return f"Lost contact with another process of this job ({lost[0]}). {_REPEAT}"
+    traceback.print_exception(error)
+    return "This process failed, which ends the job."

@@ -120,6 +120,16 @@ def test_lqac_with_split_batches_equals_one_device(world, one_device, tmp_path):
     _assert_close(run.params, alone.params, atol=2e-3)
 
 
+def test_the_other_process_says_why_it_ends_when_the_coordinator_is_killed(tmp_path):
+    os.mkfifo(tmp_path / "queries")
+    with _pair("ask", "--run=nowhere", f"--queries={tmp_path}/queries") as (first, second):
+        with (tmp_path / "queries").open("w"):  # Opens once the first has joined and is reading.
+            first.kill()
+            last_line = second.communicate(timeout=600)[1].splitlines()[-1]
+        assert second.returncode
+    assert re.match("lqac: .*ost contact with another.*Repeat the command", last_line)
+
+
 def test_processes_with_different_flags_are_told_so():
     with _pair("evaluate", "--run=nowhere", second=["--split=valid"]) as jobs:
         for job in jobs:
