@@ -34,8 +34,6 @@ _HELP = {"-h", "--help", "--helpfull", "help"}
 
 def main() -> None:
     """The console script."""
-    if hasattr(signal, "SIGPIPE"):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Leave quietly when piped into `head`.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -59,6 +57,8 @@ def dispatch(words: Sequence[str]) -> int:
     try:
         _parse(job, fv, words)
         return job.run(fv) or 0
+    except BrokenPipeError:
+        raise
     except flags.Error as error:
         return _fail(f"{str(error).rstrip('.')}. See `lqac {words[0]} --help`.", 2)
     except (errors.InputError, OSError) as error:
@@ -74,7 +74,13 @@ def _leave_to_job(argv: list[str]) -> list[str]:
 
 def _absl_main(argv: list[str]) -> int:
     logging.set_verbosity(logging.ERROR)  # Orbax narrates every save.
-    return dispatch(argv[1:])
+    try:
+        status = dispatch(argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # Piped into `head`. SIGPIPE would end a job for any closed socket too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status
 
 
 def _keep_compiled_code() -> None:

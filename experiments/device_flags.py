@@ -6,7 +6,6 @@ import contextlib
 import faulthandler
 import os
 import re
-import subprocess
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -96,6 +95,8 @@ def _last_words(message: str) -> Iterator[Callable[[], object]]:
 
     When JAX misses a process, it aborts the others from C++, and no handler of ours can run.
     """
+    import subprocess
+
     faulthandler.disable()  # Its stack of every thread would bury the reason.
     script = "import sys; sys.stdin.read() or print(sys.argv[1], file=sys.stderr)"
     child = subprocess.Popen(

@@ -1,6 +1,5 @@
 """Object storage through fsspec, which is imported only when an address is used."""
 
-import concurrent.futures
 import contextlib
 import dataclasses
 import hashlib
@@ -73,6 +72,8 @@ class Address:
 
     def remove(self, names: Sequence[str]) -> None:
         """Deletes these objects under this prefix."""
+        import concurrent.futures
+
         with self._store() as store, concurrent.futures.ThreadPoolExecutor(REQUESTS) as pool:
             list(pool.map(store.rm_file, self._urls(names)))
 

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import itertools
 import json
+import os
 import re
 import statistics
 import uuid
@@ -231,5 +232,6 @@ def _serial(name: str) -> int:
 
 
 def _reason(error: Exception) -> str:
-    # TensorStore appends the places in its source that the error passed, in brackets.
-    return " ".join(str(error).split()).partition(" [source locations")[0][:400]
+    """TensorStore's messages are long, and end in the system's number for the error, if any."""
+    number = re.search(r"os_error_code='(\d+)'", str(error))
+    return os.strerror(int(number[1])) if number else " ".join(str(error).split())[:300]

@@ -79,8 +79,9 @@ def _save(folder: pathlib.Path, tree: Any, *, primary_host: int | None) -> None:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """At every save, Orbax warns of the two options that we chose."""
-    return not re.search("Skipping merge of OCDBT|`primary_host=None`", str(record.msg))
+    """Orbax warns of the two options that we chose, and logs each error that it then raises."""
+    known = "Skipping merge of OCDBT|`primary_host=None`|raised an exception"
+    return not re.search(known, str(record.msg))
 
 
 def _restore(folder: pathlib.Path, template: Any) -> Any:

@@ -150,3 +150,12 @@ def test_mistaken_flags_get_one_line(flags, message, capsys):
     assert cli.dispatch(["evaluate", "--run=nowhere", *flags.split()])
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as out:
+        command = [sys.executable, "-m", "lqac_jobs", "train", "--help"]
+        job = subprocess.run(command, stdout=out, stderr=subprocess.PIPE)
+    assert (job.returncode, job.stderr) == (141, b"")

@@ -187,7 +187,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(train, unbroken, tmp_path):
 
     with (
         pytest.MonkeyPatch.context() as patch,
-        pytest.raises(OSError, match=r"80.*before it is kept"),
+        pytest.raises(OSError, match=r"80.*before it is kept: File too large"),
     ):
         patch.setattr(saved_arrays, "save", save_on_full_disk)
         train(tmp_path)
