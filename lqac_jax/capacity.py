@@ -1,7 +1,7 @@
 """Whether a job fits in memory, worked out from shapes before anything large is allocated.
 
 Tables and optimiser state are counted exactly. The working set and the host's indexes are
-estimates, with factors measured on a CPU (docs/data.md).
+estimates, with factors measured on a CPU (docs/memory.md).
 """
 
 from __future__ import annotations
@@ -24,6 +24,9 @@ LIMIT_VARIABLE = "LQAC_MEMORY_GB"
 
 _PROCESS = 0.4e9  # Python, JAX and compiled code.
 _HOST_PER_FACT, _HOST_PER_TYPE, _HOST_PER_ENTITY = 120, 20, 250
+# Training also indexes the held-out splits, fits on validation, and buffers checkpoints.
+_TRAINING, _TRAINING_PER_FACT = 0.5e9, 60
+_FEWEST_PAIRS = 32  # Whose edges `propagation` predicts together.
 _SETS_AT_ONCE = 4  # Arrays of (queries, entities) that scoring holds together.
 _CGROUPS = pathlib.Path("/sys/fs/cgroup")
 _OWN_CGROUPS = pathlib.Path("/proc/self/cgroup")
@@ -124,7 +127,7 @@ def to_answer(model: models.Model, data: datasets.Dataset, params: interface.Par
     host = _PROCESS + _HOST_PER_FACT * facts + _HOST_PER_TYPE * types + _HOST_PER_ENTITY * entities
     cells, known = max(entities, min(tiles.cells, tiles.queries * entities)), 0
     if isinstance(model, models.Propagation):
-        cells, known = max(cells, tiles.pairs * entities), 8 * (2 * facts + types)
+        cells, known = max(cells, _FEWEST_PAIRS * entities), 8 * (2 * facts + types)
     tables, whole = _tables_and_rest(params)
     return Need(tables, known, whole, 0, 0, 4 * _SETS_AT_ONCE * cells, host)
 
@@ -142,6 +145,7 @@ def to_train(
         tables=tables + 2 * scorer.tables,
         known=scorer.known + _bytes(dict(objective.constants)),
         whole=whole + 2 * scorer.whole,
+        host=scorer.host + _TRAINING + _TRAINING_PER_FACT * len(data.knowledge.whole.facts),
     )
     try:
         block = objective.draw(0, 0, lambda count: mesh.own_rows(count, devices))

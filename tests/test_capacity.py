@@ -28,9 +28,9 @@ def test_tables_and_their_state_are_counted_as_a_device_holds_them(world):
     "model", [Propagation(dim=8_192), Propagation(dim=8, batch_size=8_192, negatives=8_192)]
 )
 def test_a_refusal_names_settings_that_fit(model, world, monkeypatch):
-    monkeypatch.setenv("LQAC_MEMORY_GB", "0.5")
+    monkeypatch.setenv("LQAC_MEMORY_GB", "1")
     devices = mesh.make_mesh("1x1")
-    with pytest.raises(InputError, match=r"Training needs about .* which has 0\.5 GB") as refusal:
+    with pytest.raises(InputError, match=r"Training needs about .* which has 1\.0 GB") as refusal:
         capacity.check_training(model, world, model.objective(world), devices)
     named = dict(re.findall(r"--(\w+)=(\d+)", str(refusal.value)))
     assert ("dim" if model.dim > 8 else "batch_size") in named
