@@ -117,7 +117,8 @@ def ask(
     """Answers one query, given as text or as an expression.
 
     Raises:
-        InputError: if it cannot be read, or has a name that is unknown or ambiguous.
+        InputError: if it cannot be read, has a name that is unknown or ambiguous, or has an
+            operator that the model lacks.
     """
     (answer,) = ask_many(run, [query], selection)
     if answer.error:
@@ -175,7 +176,11 @@ class _Answerer:
             positions, batch = list(group), queries.concatenate(list(group.values()))
             for rows, count in batching.chunks(np.arange(len(batch)), self.kb):
                 own = [positions[row] for row in rows[:count]]
-                found = self._batch(batch[rows], [str(questions[position]) for position in own])
+                texts = [str(questions[position]) for position in own]
+                try:
+                    found = list(self._batch(batch[rows], texts))
+                except errors.Unanswerable as error:
+                    found = [Answer(text, error=str(error)) for text in texts]
                 answers.update(zip(own, found, strict=True))
         return [answers[position] for position in range(len(questions))]
 

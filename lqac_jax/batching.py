@@ -28,3 +28,9 @@ def with_answers(
     for rows, count in chunks(np.arange(len(shard.batch))[:limit], kb):
         easy, hard = (matrix[rows[:count]].toarray() for matrix in shard.answers["instance"])
         yield shard.batch[rows], easy, hard
+
+
+def quotas(sizes: list[int], batch_size: int) -> np.ndarray:
+    """Shares out the batch in proportion to the groups' sizes, with at least one each."""
+    ends = np.round(np.cumsum(sizes) / sum(sizes) * (batch_size - len(sizes))).astype(int)
+    return np.diff(ends, prepend=0) + 1

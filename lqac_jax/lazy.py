@@ -1,6 +1,7 @@
 """Lazy re-exports, so that importing a package does not import JAX, Arrow or SciPy."""
 
 import importlib
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,3 +18,10 @@ def exports(
         return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
 
     return get, sorted(homes)
+
+
+def module(name: str) -> Any:
+    """Stands for a module, which is imported when one of its names is first used."""
+    stand_in = types.ModuleType(name)
+    vars(stand_in)["__getattr__"] = lambda own: getattr(importlib.import_module(name), own)
+    return stand_in

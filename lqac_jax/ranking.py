@@ -1,5 +1,6 @@
 """Filtered ranks of a shard's hard answers, and their means (docs/evaluation.md)."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from lqac_jax import batching, datasets, kernels, knowledge, mesh, queries, sharded
+from lqac_jax import batching, datasets, errors, kernels, knowledge, mesh, queries, sharded
 from lqac_jax.models import interface
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
@@ -27,13 +28,17 @@ def measure(
     max_queries: int | None = None,
     observe: Observer = lambda *_: None,
 ) -> dict[str, Metrics]:
-    """By shape and family: means over hard answers, then over queries, then over shapes."""
+    """By shape and family: means over hard answers, then over queries, then over shapes.
+
+    A shape that the scorer cannot answer is left out.
+    """
     results = {}
     for shape, shard in shards.items():
         by_query = []
-        for rows, own in ranks(scorer, shard, task, rankable(shard, task, max_queries), kb):
-            by_query.append(query_metrics(own))
-            observe(shape, rows, own)
+        with contextlib.suppress(errors.Unanswerable):
+            for rows, own in ranks(scorer, shard, task, rankable(shard, task, max_queries), kb):
+                by_query.append(query_metrics(own))
+                observe(shape, rows, own)
         if by_query:
             results[shape] = mean(np.concatenate(by_query))
     for family, shapes in FAMILIES.items():

@@ -35,8 +35,8 @@ def initial(objective: interface.Objective, seed: int) -> State:
 
 def start(objective: interface.Objective, seed: int, devices: mesh.Mesh) -> State:
     """The `initial` state. No device makes more of a table than its own part."""
-    make = functools.partial(initial, objective, seed)
-    return jax.jit(make, out_shardings=mesh.shardings(jax.eval_shape(make), devices))()
+    make = functools.partial(initial, objective)
+    return jax.jit(make, out_shardings=mesh.shardings(jax.eval_shape(make, seed), devices))(seed)
 
 
 class Stepper(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import pkgutil
 from typing import TYPE_CHECKING, ClassVar
 
 from lqac_jax import config, errors
@@ -167,8 +168,16 @@ class Traversal(Model):
         return controls.TraversalScorer(kb, mesh)
 
 
+# The models that have a file of their own.
+_FILED = (
+    "lqac_jax.models.baselines.gqe:Gqe",
+    "lqac_jax.models.baselines.q2b:Q2b",
+    "lqac_jax.models.baselines.betae:Betae",
+    "lqac_jax.models.baselines.fuzzqe:Fuzzqe",
+)
 MODELS: dict[str, type[Model]] = {
-    model.name: model for model in (Propagation, Lqac, Popularity, Traversal)
+    model.name: model
+    for model in (Propagation, Lqac, *map(pkgutil.resolve_name, _FILED), Popularity, Traversal)
 }
 CONTROLS = (Popularity(), Traversal())
 DEFAULT = Propagation()

@@ -27,6 +27,7 @@ class Scorer(Protocol):
     """Scores queries of any one shape. A score is the logarithm of a degree in [0, 1].
 
     A result on the devices is split as `mesh.SETS`, and so is padded: `mesh.unpadded` fetches it.
+    A scorer that cannot answer a shape raises `errors.Unanswerable`.
     """
 
     @property

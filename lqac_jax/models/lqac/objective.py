@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from scipy import sparse
 
-from lqac_jax import datasets, models, negatives, queries, samples
+from lqac_jax import batching, datasets, models, negatives, queries, samples
 from lqac_jax.kernels import divergence, fuzzy
 from lqac_jax.models import interface
 from lqac_jax.models.lqac import operators
@@ -42,7 +42,7 @@ class _Source(NamedTuple):
 def build(config: models.Lqac, data: datasets.Dataset) -> interface.Objective:
     """Adam on the mean of the tasks' losses, each the mean over its samples."""
     sources = _sources(config, data)
-    counts = _quotas([source.size for source in sources.values()], config.batch_size)
+    counts = batching.quotas([source.size for source in sources.values()], config.batch_size)
 
     def draw(seed: int, block: int, own: interface.Share) -> interface.Batch:
         rng = np.random.default_rng([seed, block])
@@ -140,18 +140,12 @@ def _divergence_scores(
     }
 
 
-def _quotas(sizes: list[int], batch_size: int) -> np.ndarray:
-    """Shares out the batch in proportion to the groups' sizes, with at least one each."""
-    ends = np.round(np.cumsum(sizes) / sum(sizes) * (batch_size - len(sizes))).astype(int)
-    return np.diff(ends, prepend=0) + 1
-
-
 def _sources(config: models.Lqac, data: datasets.Dataset) -> dict[Group, _Source]:
     kb = data.knowledge.up_to("train")
     sources = {
         Group(task, shape): _query_source(config, data, Group(task, shape))
         for shape, count in data.manifest["queries"]["train"].items()
-        if count
+        if count and shape in queries.TRAINING_SHAPES
         for task in datasets.TASKS
     }
     if config.subsumption_loss:

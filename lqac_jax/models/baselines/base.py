@@ -1,0 +1,149 @@
+"""What a query embedding model must define. Training and scoring follow from it.
+
+A model's file holds its settings as well as its formulas, and `lqac --help` reads those. So it
+takes `jax` and `jnp` from here, where they are imported on first use.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from lqac_jax import config, lazy, models
+
+if TYPE_CHECKING:
+    import jax
+    import jax.numpy as jnp
+    import optax
+
+    from lqac_jax import datasets, knowledge
+    from lqac_jax.models import interface
+    from lqac_jax.models.baselines import pairwise
+else:
+    jax, jnp, optax = map(lazy.module, ("jax", "jax.numpy", "optax"))
+    pairwise = lazy.module("lqac_jax.models.baselines.pairwise")
+
+__all__ = ["Baseline", "Networks", "jax", "jnp", "optax", "pairwise"]
+
+_T = TypeVar("_T")
+Networks = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Baseline(models.Model):
+    """A query is a vector. Every array here is (batch, width) unless it says otherwise.
+
+    A model defines `hop`, `intersection` and `logits`, and whatever else differs from the below.
+    A concept is one more entity to it.
+    """
+
+    # Without `union`, a query is scored by its best branch in disjunctive normal form.
+    has_union: ClassVar[bool] = False
+    has_complement: ClassVar[bool] = False
+
+    dim: int = config.setting(400, "Numbers in an embedding.", least=1, most=8_192)
+    batch_size: int = config.setting(512, "Samples in a step.", least=16, most=2**20)
+    learning_rate: float = config.setting(1e-4, "The optimiser's step size.", least=0)
+    negatives: int = config.setting(128, "Negative samples for each positive.", least=1, most=2**16)
+    margin: float = config.setting(24.0, "The margin of the instance score.", least=0)
+
+    def entity_rows(self, key: jax.Array, count: int) -> jax.Array:
+        """The first weights of `count` entities or concepts."""
+        return self.uniform(key, count, self.dim)
+
+    def relation_rows(self, key: jax.Array, count: int) -> jax.Array:
+        """The first weights of `count` directed relations."""
+        return self.uniform(key, count, self.dim)
+
+    def networks(self, key: jax.Array) -> Networks:
+        """The first weights of all that is not a table."""
+        return {}
+
+    def anchor(self, networks: Networks, rows: jax.Array) -> jax.Array:
+        """The queries that stand for these entities alone."""
+        return rows
+
+    def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def union(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def complement(self, networks: Networks, query: jax.Array) -> jax.Array:
+        raise NotImplementedError
+
+    def candidates(self, rows: jax.Array) -> jax.Array:
+        """All that `logits` needs of these entities. For ranking it is computed only once."""
+        return rows
+
+    def logits(self, queries: jax.Array, candidates: jax.Array) -> jax.Array:
+        """(queries, candidates): how well each candidate answers each query."""
+        raise NotImplementedError
+
+    def pair_losses(self, answer: jax.Array, negative: jax.Array) -> jax.Array:
+        """The loss for the logits of an answer and a negative, which broadcast together."""
+        return (jax.nn.softplus(-answer) + jax.nn.softplus(negative)) / 2
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return optax.adam(self.learning_rate)
+
+    def uniform(self, key: jax.Array, count: int, width: int) -> jax.Array:
+        """Rows so small that distances start near the margin."""
+        limit = (self.margin + 2) / self.dim
+        return jax.random.uniform(key, (count, width), minval=-limit, maxval=limit)
+
+    def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
+        from lqac_jax.models.baselines import embedding
+
+        return embedding.init(self, key, kb)
+
+    def objective(self, data: datasets.Dataset) -> interface.Objective:
+        from lqac_jax.models.baselines import objective
+
+        return objective.build(self, data)
+
+    def scorer(
+        self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
+    ) -> interface.Scorer:
+        from lqac_jax.models.baselines import scorer
+
+        return scorer.Scorer(self, params, kb, mesh)
+
+    def caveat(self, params: interface.Params) -> str | None:
+        if self.has_complement:
+            return None
+        return f"{self.name} has no negation, so validation and evaluation leave such queries out."
+
+
+def default(name: str, value: _T) -> _T:
+    """One of `Baseline`'s settings, with another default."""
+    return dataclasses.field(default=value, metadata=Baseline.__dataclass_fields__[name].metadata)
+
+
+def network(key: jax.Array, *widths: int) -> list[Networks]:
+    """Xavier-uniform linear layers, from the first width to the last."""
+    xavier, shapes = jax.nn.initializers.xavier_uniform(), list(itertools.pairwise(widths))
+    return [
+        {"kernel": xavier(own, shape), "bias": jnp.zeros(shape[1])}
+        for own, shape in zip(jax.random.split(key, len(shapes)), shapes, strict=True)
+    ]
+
+
+def linear(layer: Networks, x: jax.Array) -> jax.Array:
+    return x @ layer["kernel"] + jnp.expand_dims(layer["bias"], range(x.ndim - 1))
+
+
+def through(layers: list[Networks], x: jax.Array) -> jax.Array:
+    """Applies a `network`, with a ReLU between its layers."""
+    for layer in layers[:-1]:
+        x = jax.nn.relu(linear(layer, x))
+    return linear(layers[-1], x)
+
+
+def attention(layers: list[Networks], operands: jax.Array) -> jax.Array:
+    """Weights that sum to 1 over the first axis of (operands, batch, width), by coordinate."""
+    return jax.nn.softmax(through(layers, operands), axis=0)

@@ -1,0 +1,30 @@
+"""GQE (Hamilton et al., 2018), in the form of the BetaE benchmark: a query is a point."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from lqac_jax.models.baselines import base
+from lqac_jax.models.baselines.base import Networks, jax, jnp, pairwise
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Gqe(base.Baseline):
+    """A hop is a translation, and answers lie near the query in the L1 norm."""
+
+    name = "gqe"
+
+    dim: int = base.default("dim", 800)
+
+    def networks(self, key: jax.Array) -> Networks:
+        return {"attention": base.network(key, self.dim, self.dim, self.dim)}
+
+    def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
+        return query + relation
+
+    def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+        points = jnp.stack(operands)
+        return (base.attention(networks["attention"], points) * points).sum(axis=0)
+
+    def logits(self, queries: jax.Array, candidates: jax.Array) -> jax.Array:
+        return self.margin - pairwise.sums(lambda x, point: abs(x - point), candidates, queries)

@@ -1,0 +1,64 @@
+"""Distances that are sums over coordinates, from many queries to many candidates.
+
+Neither they nor their gradients ever hold an array of (queries, candidates, dim).
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from lqac_jax.kernels import tiling
+
+_Term = Callable[..., jax.Array]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def sums(term: _Term, candidates: jax.Array, *parts: jax.Array) -> jax.Array:
+    """`out[q, c] = sum over d of term(candidates[c, d], *(part[q, d] for part in parts))`.
+
+    >>> sums(lambda x, y: abs(x - y), jnp.eye(2), jnp.array([[1.0, 0.0]])).tolist()
+    [[0.0, 2.0]]
+    """
+    return _total(term, candidates.T[:, None], *(part.T[:, :, None] for part in parts))
+
+
+def _forward(term: _Term, *arrays: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return sums(term, *arrays), arrays
+
+
+def _backward(term: _Term, arrays: tuple[jax.Array, ...], weights: jax.Array) -> Any:
+    def slope(position: int, weight: jax.Array, *values: jax.Array) -> jax.Array:
+        weight, *spread = jnp.broadcast_arrays(weight, *values)
+        return jax.vjp(term, *spread)[1](weight)[position]
+
+    candidates, *parts = arrays
+    by_query = weights[:, :, None], candidates[None], *(part[:, None] for part in parts)
+    by_candidate = weights.T[:, :, None], candidates[:, None], *(part[None] for part in parts)
+    return tuple(
+        _total(functools.partial(slope, position), *(by_candidate if position else by_query))
+        for position in range(len(arrays))
+    )
+
+
+sums.defvjp(_forward, _backward)
+
+
+def _total(term: _Term, *arrays: jax.Array) -> jax.Array:
+    """`term(*arrays).sum(axis=0)`, as running totals where `tiling` says that those are faster."""
+    shape, width = jnp.broadcast_shapes(*map(jnp.shape, arrays)), tiling.tiles().features
+    if not width or 1 in shape:
+        return term(*arrays).sum(axis=0)
+
+    def add(totals: jax.Array, block: list[jax.Array | None]) -> tuple[jax.Array, None]:
+        for step in range(size):
+            totals += term(
+                *(x[0] if b is None else b[step] for x, b in zip(arrays, block, strict=True))
+            )
+        return totals, None
+
+    size = max(size for size in range(1, width + 1) if shape[0] % size == 0)
+    blocks = [x.reshape(-1, size, *x.shape[1:]) if len(x) > 1 else None for x in arrays]
+    return jax.lax.scan(add, jnp.zeros(shape[1:]), blocks)[0]

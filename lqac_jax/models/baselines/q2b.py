@@ -1,0 +1,49 @@
+"""Query2box (Ren, Hu and Leskovec, 2020): a query is a box, and an entity a point."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from lqac_jax import config
+from lqac_jax.models.baselines import base
+from lqac_jax.models.baselines.base import Networks, jax, jnp, pairwise
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Q2b(base.Baseline):
+    """A query, like a relation, is a centre followed by half-widths."""
+
+    name = "q2b"
+
+    inside_weight: float = config.setting(
+        0.02, "What distance within a box counts for.", least=0, most=1
+    )
+
+    def relation_rows(self, key: jax.Array, count: int) -> jax.Array:
+        centres, widths = jnp.split(self.uniform(key, count, 2 * self.dim), 2, axis=1)
+        return jnp.hstack([centres, abs(widths)])
+
+    def networks(self, key: jax.Array) -> Networks:
+        keys = zip(("attention", "shrink"), jax.random.split(key), strict=True)
+        return {name: base.network(own, self.dim, self.dim, self.dim) for name, own in keys}
+
+    def anchor(self, networks: Networks, rows: jax.Array) -> jax.Array:
+        return jnp.hstack([rows, jnp.zeros_like(rows)])
+
+    def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
+        return query + relation
+
+    def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+        centres, widths = jnp.split(jnp.stack(operands), 2, axis=-1)
+        centre = (base.attention(networks["attention"], centres) * centres).sum(axis=0)
+        each, pooled = networks["shrink"]
+        gate = base.linear(pooled, jax.nn.relu(base.linear(each, widths)).mean(axis=0))
+        return jnp.hstack([centre, widths.min(axis=0) * jax.nn.sigmoid(gate)])
+
+    def logits(self, queries: jax.Array, candidates: jax.Array) -> jax.Array:
+        def distance(x: jax.Array, centre: jax.Array, width: jax.Array) -> jax.Array:
+            gap = abs(x - centre)
+            inside = jnp.where(gap < width, gap, width)
+            return gap - inside + self.inside_weight * abs(inside)
+
+        return self.margin - pairwise.sums(distance, candidates, *jnp.split(queries, 2, axis=1))
