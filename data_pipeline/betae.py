@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from lqac_data import layouts, settings, tables
+from lqac_data import layouts, sampling, settings, tables
 from lqac_jax import datasets, errors, knowledge, queries, storage, vocabulary
 
 _CONTAINERS = {
@@ -86,7 +86,7 @@ def read_queries(
         for own, space in zip(_names(folder), names, strict=False)
     )
     supplied = {}
-    wanted = queries.TRAINING_SHAPES if split == datasets.SPLITS[0] else queries.SHAPES
+    wanted = sampling.TRAINING_SHAPES if split == datasets.SPLITS[0] else queries.SHAPES
     with _interpreting(path):
         for shape in wanted:
             if asked := sorted(by_structure.get(_STRUCTURES[shape], ())):

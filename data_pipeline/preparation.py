@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from lqac_data import assembly, betae, pools, settings, shards, splits
+from lqac_data import assembly, betae, pools, sampling, settings, shards, splits
 from lqac_jax import datasets, errors, progress, storage
 
 
@@ -85,12 +85,13 @@ def _count_rows(known: datasets.SplitKnowledge) -> dict[str, int | dict[str, int
 def _shortfalls(counts: dict[str, dict[str, int]], config: settings.Preparation) -> list[str]:
     notes = []
     for split in datasets.SPLITS:
-        wanted = config.train_queries if split == "train" else config.eval_queries
-        short = [
-            f"{shape} ({count:,})"
-            for shape, count in counts[split].items()
-            if count < wanted and (split, shape) != ("train", "1p")
+        short: dict[int, list[str]] = {}
+        for shape, count in counts[split].items():
+            wanted = sampling.num_wanted(split, shape, config)
+            if count < wanted and (split, shape) != ("train", "1p"):
+                short.setdefault(wanted, []).append(f"{shape} ({count:,})")
+        notes += [
+            f"Found fewer than {wanted:,} {split} queries for {', '.join(shapes)}."
+            for wanted, shapes in short.items()
         ]
-        if short:
-            notes.append(f"Found fewer than {wanted:,} {split} queries for {', '.join(short)}.")
     return notes

@@ -17,6 +17,8 @@ from scipy import sparse
 from lqac_data import settings
 from lqac_jax import datasets, knowledge, queries, ragged, traversal
 
+TRAINING_SHAPES = (*queries.TRAINING_SHAPES, *queries.NEGATION_SHAPES)
+
 _MAX_HARD_ANSWERS = 100
 _DRAWS_PER_ROUND = 8_192
 _MAX_DRAWS_PER_QUERY = 2_000
@@ -60,14 +62,24 @@ class Indexes:
         return cls(edges, edges | new, types)
 
 
+def num_wanted(query_set: str, shape: str, config: settings.Preparation) -> int:
+    """How many queries to sample. As in BetaE, training has a tenth as many with negation."""
+    if query_set == "train":
+        return config.train_queries // (10 if shape in queries.NEGATION_SHAPES else 1)
+    if not datasets.QUERY_SETS[query_set][1]:
+        return config.eval_queries
+    # Few natural one-hop queries have a likely prediction, so more are needed.
+    return 4 * config.eval_queries if shape == "1p" else -(-config.eval_queries // 3)
+
+
 def jobs(indexes: Indexes, config: settings.Preparation) -> list[Job]:
     """Every shard of a data set. Training shapes have several, as the amount of data calls for."""
     found = []
-    for shape in queries.TRAINING_SHAPES:
+    for shape in TRAINING_SHAPES:
         edges = indexes.edges["train"].targets.nnz
         units = edges / _EDGES_UNIT
         if shape != "1p":  # A graph with few edges has few queries, however many are wanted.
-            units = min(config.train_queries, edges // 8) / _QUERIES_UNIT
+            units = min(num_wanted("train", shape, config), edges // 8) / _QUERIES_UNIT
         count = max(math.ceil(math.sqrt(units)), 1)
         found += [Job("train", shape, part, count) for part in range(count)]
     held_out = [query_set for query_set in datasets.QUERY_SETS if query_set != "train"]
@@ -84,9 +96,7 @@ def sample_shard(indexes: Indexes, job: Job, config: settings.Preparation) -> da
     smaller = None if split == "train" else indexes.edges[datasets.before(split)]
     if smaller is None and shape == "1p":
         return _training_pairs(larger, types, job, config.max_answers)
-    wanted = len(range(part, config.eval_queries if smaller else config.train_queries, num_parts))
-    if is_natural:  # Few natural one-hop queries have a likely prediction, so more are needed.
-        wanted = 4 * wanted if shape == "1p" else -(-wanted // 3)
+    wanted = len(range(part, num_wanted(query_set, shape, config), num_parts))
     if shape == "1p" and not is_natural:
         candidates = iter([_pairs(own, rng.permutation(len(own.keys)))])
     else:

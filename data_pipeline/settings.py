@@ -127,7 +127,10 @@ class Preparation(config.Settings):
         0, "Leave out entities that are in fewer facts than this.", least=0
     )
     train_queries: int = config.setting(
-        10_000, "Training queries of each shape but 1p, which is complete.", least=1, most=10**7
+        10_000,
+        "Training queries of each shape, and a tenth as many with negation. 1p is complete.",
+        least=1,
+        most=10**7,
     )
     eval_queries: int = config.setting(
         1_000, "Validation queries of each shape, and as many for test.", least=1, most=10**6

@@ -93,7 +93,7 @@ def test_finished_shards_outlive_the_job(how, sources, write, tmp_path, expected
     damaged, *_ = kept = list(tmp_path.rglob("*.arrow"))
     damaged.write_bytes(damaged.read_bytes()[:-20])
     assert _contents(prepare(sources, tmp_path / "data", config=QUICK).folder) == expected
-    assert (len(kept), len(sampled)) == (10, 61 - 9)
+    assert (len(kept), len(sampled)) == (10, 66 - 9)
     assert not list(tmp_path.glob(".*"))
 
 
@@ -111,7 +111,7 @@ def test_shards_of_other_input_are_not_reused(changed, sources, tmp_path, expect
     sources.facts.write_text(FACTS)
     sampled.clear()
     assert _contents(prepare(sources, tmp_path / "data", config=QUICK).folder) == expected
-    assert len(sampled) == 61
+    assert len(sampled) == 66
     assert not list(tmp_path.glob(".*"))
 
 

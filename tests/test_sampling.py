@@ -29,9 +29,10 @@ def test_held_out_answers_equal_python_sets(shape, before, split, world):
         assert _sets(shard.answers["concept"], row) == (sorted(concepts), sorted(hard_concepts))
 
 
-@pytest.mark.parametrize("shape", queries.TRAINING_SHAPES)
+@pytest.mark.parametrize("shape", sampling.TRAINING_SHAPES)
 def test_training_answers_use_training_facts_and_types_only(shape, world):
     known, shard = oracles.Sets(world.knowledge.up_to("train")), world.shards("train")[shape]
+    assert len(shard.batch) >= (50 if shape in queries.NEGATION_SHAPES else 500)
     for row in range(0, len(shard.batch), 10):
         answers = known.answers(oracles.named(shard.batch, row, known.names))
         assert _sets(shard.answers["instance"], row) == (sorted(answers), [])
