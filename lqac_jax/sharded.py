@@ -1,6 +1,6 @@
 """Compiled steps in which a device sees only its own entities, and the ways to reach the others.
 
-`step`, `mapped`, `take` and `dense` are called from outside. The rest is for use within a step.
+`take` and `dense` are steps. The functions from `data_axis` to `top_k` are for use within one.
 """
 
 import functools
@@ -66,6 +66,12 @@ def mapped(function: _Function, devices: mesh.Mesh, inputs: Any, outputs: Any) -
     return jax.shard_map(
         function, mesh=devices, in_specs=in_specs, out_specs=out_specs, check_vma=False
     )
+
+
+def on_current_mesh(function: _Function, inputs: Any, outputs: Any) -> _Function:
+    """`mapped`, for a loss, which is traced under its training step's mesh or under none."""
+    devices: Any = jax.sharding.get_abstract_mesh()
+    return function if devices.empty else mapped(function, devices, inputs, outputs)
 
 
 def data_axis() -> tuple[str, ...]:

@@ -134,7 +134,8 @@ def _step(
         return objective.loss(params | networks, batch._replace(rows=rows | learned))
 
     learned = {name: rows[name] for name in ids}
-    value, gradients = jax.value_and_grad(loss, argnums=(0, 1))(networks, learned)
+    with jax.sharding.use_abstract_mesh(devices.abstract_mesh):
+        value, gradients = jax.value_and_grad(loss, argnums=(0, 1))(networks, learned)
     layouts = mesh.layouts(state)
     inputs = layouts, mesh.BATCH, mesh.WHOLE, mesh.BATCH
     apply = sharded.mapped(functools.partial(_apply, objective), devices, inputs, layouts)

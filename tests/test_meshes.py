@@ -145,6 +145,10 @@ def test_no_step_holds_an_array_as_long_as_the_entities(calls, world):
         shapes = re.findall(r"\b(?:f32|s32|pred)\[([\d,]+)\]", program)
         sizes[name] = {int(size) for shape in shapes for size in shape.split(",")}
         assert "callback" not in program
+        if name == "take_steps":  # What its devices exchange does not grow with the entities.
+            sent = re.findall(r"= (.*?) (?:all-\w+|all-to-all|collective-permute)\(", program)
+            assert sent
+            assert not re.search(rf"\b{whole // 2}\b", " ".join(sent))
     assert [name for name, own in sizes.items() if whole in own] == []
     assert whole // 2 in sizes["take_steps"] & sizes["_filtered_ranks"]
 

@@ -58,9 +58,10 @@ def to_few(
     *,
     p: float = 1.0,
     epsilon: float = 1e-12,
+    axis_name: str | tuple[str, ...] = (),
 ) -> Float[Array, "queries few+1"]:
     """`jensen_shannon` from each query to its own set, then to each shared one, for training."""
-    x, y, others = (_scaled(sets, p, epsilon) for sets in (queries, own, shared))
+    x, y, others = (_scaled(sets, p, epsilon, axis_name) for sets in (queries, own, shared))
 
     # Repeated by a product, whose gradient is a product too: that of a broadcast is a sum over
     # the first axis, which XLA runs ten times slower on a CPU.
@@ -70,7 +71,7 @@ def to_few(
     rows = jnp.eye(len(others))[:, None].repeat(len(x), axis=1)
     mixed = jnp.vstack([_entropy((x + y) / 2), jax.lax.map(jax.checkpoint(mixed_with), rows)]).T
     apart = jnp.column_stack([_entropy(y), jnp.tile(_entropy(others), (len(x), 1))])
-    return mixed - (_entropy(x)[:, None] + apart) / 2
+    return jax.lax.pmean(mixed - (_entropy(x)[:, None] + apart) / 2, axis_name)
 
 
 def js_scores(

@@ -7,7 +7,7 @@ concept answers, the subclass rows, the type rows. Candidate 0 of a sample is it
 import collections
 import functools
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from scipy import sparse
 
-from lqac_jax import batching, datasets, models, negatives, queries, samples
+from lqac_jax import batching, datasets, mesh, models, negatives, queries, samples, sharded
 from lqac_jax.kernels import divergence, fuzzy
 from lqac_jax.models import interface
 from lqac_jax.models.lqac import operators
@@ -127,16 +127,25 @@ def _divergence_scores(
         vectors = operators.Vectors(rows["anchors"], rows["relations"])
         atoms = [operators.generators(atom, vectors)[:, 0] for atom in _branch(group)]
         generators[group] = atoms, rows["candidates"][:, 0], rows["candidates"][0, 1:]
+    layouts = dict.fromkeys(groups, (mesh.BATCH, mesh.BATCH, mesh.WHOLE))
+    score = functools.partial(_compare_sets, config, num_entities)
+    return sharded.on_current_mesh(score, (layouts, mesh.TABLE), mesh.BATCH)(generators, entities)
+
+
+def _compare_sets(
+    config: models.Lqac, num_entities: int, generators: Mapping[Group, Any], entities: jax.Array
+) -> dict[Group, jax.Array]:
+    """On one shard. A group's generators are its atoms, its own concepts and the shared ones."""
     leaves, structure = jax.tree.flatten(generators)
     # The sigmoids of equations 6 and 8 follow the split: XLA does not vectorise the other order.
     ends = np.cumsum([len(leaf) for leaf in leaves])
     logits = jnp.split(jnp.inner(jnp.concatenate(leaves), entities), ends[:-1])
-    is_entity = jnp.arange(len(entities))[None] < num_entities
-    sets = jax.tree.unflatten(structure, [jax.nn.sigmoid(part) * is_entity for part in logits])
+    degrees = [sharded.real(jax.nn.sigmoid(part), num_entities) for part in logits]
     t_norm = fuzzy.LOGICS[config.t_norm].t_norm
+    compare = functools.partial(divergence.to_few, p=config.norm, axis_name=sharded.entity_axes())
     return {
-        group: -divergence.to_few(functools.reduce(t_norm, atoms), own, shared, p=config.norm)
-        for group, (atoms, own, shared) in sets.items()
+        group: -compare(functools.reduce(t_norm, atoms), own, shared)
+        for group, (atoms, own, shared) in jax.tree.unflatten(structure, degrees).items()
     }
 
 
