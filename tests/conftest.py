@@ -1,9 +1,14 @@
+import inspect
+
+import beartype
 import jax
+import jaxtyping
 import pytest
 from hypothesis import HealthCheck, settings
 
 import lqac_data
 import lqac_jax
+from lqac_jax import kernels
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -11,6 +16,19 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def _check_shapes(package):
+    """What jaxtyping's import hook would do; in 0.3.11 it fails on Python 3.15."""
+    for _, module in inspect.getmembers(package, inspect.ismodule):
+        for name, function in inspect.getmembers(module, inspect.isfunction):
+            if function.__module__ == module.__name__ and not name.startswith("_"):
+                checked = jaxtyping.jaxtyped(function, typechecker=beartype.beartype)
+                for owner in (module, package) if name in package.__all__ else (module,):
+                    setattr(owner, name, checked)
+
+
+_check_shapes(kernels)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -91,7 +91,7 @@ class Propagation(Model):
     def caveat(self, params: interface.Params) -> str | None:
         if params["calibration"].any():
             return None
-        return "Too few facts were held out to calibrate, so scores are only a first guess."
+        return "Validation had too few right predictions to calibrate on: scores are a first guess."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from lqac_jax import datasets, knowledge, mesh, models
+from lqac_jax.config import Schedule
 from lqac_jax.models import interface
 from lqac_jax.models.propagation import embeddings, fitting, scorer
 
@@ -79,7 +80,9 @@ def loss(config: models.Propagation, params: interface.Params, batch: interface.
 def _num_steps(config: models.Propagation, num_facts: int) -> int:
     """By default the epochs fall with the root of the number of facts, within bounds."""
     epochs = config.epochs or min(max(10_000 / num_facts**0.5, 10), 40)
-    return max(math.ceil(epochs * num_facts / config.batch_size), 1 if config.epochs else 50)
+    steps = math.ceil(epochs * num_facts / config.batch_size)
+    # The default schedule must see the rate fall to its end.
+    return steps if config.epochs else min(max(steps, 50), Schedule.max_steps)
 
 
 def _with_types(params: interface.Params, rows: jax.Array, codes: jax.Array) -> jax.Array:
