@@ -14,7 +14,7 @@ from types import ModuleType
 from absl import app, flags, logging
 
 from lqac_jax import errors
-from lqac_jobs import ask, demo, display, evaluate, learn, prepare, reason, report, train
+from lqac_jobs import ask, compare, demo, display, evaluate, learn, prepare, reason, report, train
 
 # Each job has a docstring, `define_flags(fv)` and `run(fv)`. With `ARGUMENT`, it takes one word
 # that is not a flag, as the value of the flag so named.
@@ -27,6 +27,7 @@ JOBS = {
     "reason": reason,
     "learn": learn,
     "report": report,
+    "compare": compare,
 }
 
 _HELP = {"-h", "--help", "--helpfull", "help"}

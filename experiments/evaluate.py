@@ -75,9 +75,16 @@ def _cell(value: float | None) -> str:
 
 
 def _print_task(results: Mapping[str, Any], task: str) -> None:
-    if not results[task]:
+    shapes = ", ".join(results["unanswerable"][task])
+    if results[task]:
+        _print_shapes(results, task)
+    elif not shapes:
         print(f"No {results['split']} query has any {task} answer left to predict.\n")
-        return
+    if shapes:
+        print(f"{results['model']} cannot answer {shapes}, so those shapes are left out.\n")
+
+
+def _print_shapes(results: Mapping[str, Any], task: str) -> None:
     controls, counts = results["controls"], results["queries"][task]
     rows = [
         [

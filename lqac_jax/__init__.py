@@ -6,6 +6,9 @@ __getattr__, __all__ = lazy.exports(
     __name__,
     {
         "answering": ["Answer", "Selection", "ask", "ask_many"],
+        "comparing.running": ["compare"],
+        "comparing.settings": ["Comparison"],
+        "comparing.tables": ["write_tables"],
         "config": ["Schedule"],
         "datasets": ["Dataset", "load_dataset"],
         "errors": ["InputError"],

@@ -44,7 +44,8 @@ def evaluate(
     Returns:
         `{"instance": {shape: {metric: value}}, "concept": ..., "type": ...}`, with the means under
         "positive" and "negation"; the same for each control under "controls"; and under "queries"
-        how many queries each figure rests on. A shape with no hard answer is left out.
+        how many queries each figure rests on. A shape with no hard answer is left out, and so is
+        one that the model cannot answer, which "unanswerable" lists for each task.
         "missing_facts", "summaries" and "calibration" are described in docs/evaluation.md.
     """
     if split not in datasets.SPLITS[1:]:
@@ -87,6 +88,7 @@ def evaluate(
         "model": run.model.name,
         "split": split,
         "queries": counts,
+        "unanswerable": {task: ranking.unanswered(results[task], counts[task]) for task in work},
         "controls": by_control,
     }
 

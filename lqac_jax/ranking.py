@@ -47,6 +47,11 @@ def measure(
     return results
 
 
+def unanswered(results: Mapping[str, Metrics], counts: Mapping[str, int]) -> list[str]:
+    """The shapes that `measure` left out although they have `counts` of queries to rank."""
+    return [shape for shape, count in counts.items() if count and shape not in results]
+
+
 def rankable(shard: datasets.Shard, task: str, max_queries: int | None) -> np.ndarray:
     """The queries with a hard answer, by how many: a batch takes as long as its longest."""
     sizes = np.diff(shard.answers[task].hard.indptr)

@@ -130,12 +130,17 @@ def read_manifest(folder: Location, kind: Format) -> dict[str, Any]:
         raise errors.InputError(f"{folder} was not written by `{kind.command}`.")
     if _UNFINISHED in manifest:
         raise errors.InputError(f"{folder} is not completely written; repeat `{kind.command}`.")
+    check_version(folder, manifest, kind)
+    return manifest
+
+
+def check_version(place: Location, manifest: dict[str, Any], kind: Format) -> None:
+    """Raises `InputError` if a later release wrote what is at `place`."""
     if manifest["version"] > kind.version:
         raise errors.InputError(
-            f"{folder} has format version {manifest['version']}, and this release reads up to "
+            f"{place} has format version {manifest['version']}, and this release reads up to "
             f"{kind.version}; upgrade lqac-jax."
         )
-    return manifest
 
 
 def write_manifest(folder: pathlib.Path, kind: Format, contents: dict[str, Any]) -> None:
