@@ -1,5 +1,6 @@
 """The query embedding models, against their formulas in float64 NumPy."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -14,17 +15,26 @@ import pytest
 from scipy import special
 
 import lqac_jax
-from lqac_jax import InputError, expressions, mesh, models, queries, updates
-from lqac_jax.models.baselines import objective, pairwise
+from lqac_jax import InputError, batching, expressions, mesh, models, queries, traceable, updates
+from lqac_jax.models.baselines import objective, pairwise, plans
+from lqac_jax.models.baselines import special as beta
 from lqac_jobs import cli
 
-SMALL = {"dim": 6, "batch_size": 151, "negatives": 5, "margin": 3.0}
+SMALL = {"dim": 6, "batch_size": 151, "negatives": 5, "sharing": 16, "margin": 3.0}
 MODELS = {
     "gqe": lqac_jax.Gqe(**SMALL),
     "q2b": lqac_jax.Q2b(**SMALL, inside_weight=0.3),
     "betae": lqac_jax.Betae(**SMALL, hidden=7),
     "fuzzqe": lqac_jax.Fuzzqe(**SMALL, bases=3),
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_compilation():
+    """Nearly all the time here would go on optimising code that runs for an instant."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def _network(layers, x):
@@ -153,9 +163,9 @@ def drawn(request, world):
     return model, params, formulas
 
 
-def test_scores_follow_the_formulas(drawn, world, one_device):
-    (model, params, formulas), kb = drawn, world.knowledge.whole
-    scorer = model.scorer(mesh.place_params(params, one_device), kb, one_device)
+def test_scores_follow_the_formulas(drawn, world):
+    (model, params, formulas), kb, devices = drawn, world.knowledge.whole, mesh.make_mesh("2x2")
+    scorer = model.scorer(mesh.place_params(params, devices), kb, devices)
     batches = [
         shard.batch[:1]
         for name, shard in world.shards("valid").items()
@@ -175,52 +185,116 @@ def test_scores_follow_the_formulas(drawn, world, one_device):
         np.testing.assert_allclose(found, special.log_softmax(logits), rtol=1e-3, atol=1e-3)
 
 
+def _samples(model, data, batch):
+    """Each sample's kind, its slots by table, and its answer."""
+    kinds = objective._kinds(model, data)
+    lists = jax.tree.map(iter, batch.rows)
+    counts = batching.quotas([kind.size for kind in kinds], model.batch_size)
+    for kind, count in zip(kinds, counts, strict=True):
+        slots = {
+            table: np.fromiter(lists[table]["slots"], int, ids.shape[-1] * count).reshape(-1, count)
+            for table, ids in kind.draw(1, np.random.default_rng(0))[0].items()
+        }
+        for i in range(count):
+            own = {table: ids[:, i].tolist() for table, ids in slots.items()}
+            yield kind, own, next(lists[kind.table]["answers"])
+
+
+def _batch(own):
+    return jax.tree.map(lambda steps: steps[3], own.draw(0, 0, slice))
+
+
+@pytest.mark.parametrize("name", ["gqe", "betae", "fuzzqe"])
+def test_samples_are_true_and_have_negation_if_the_model_does(name, world):
+    kb, shards, shapes = world.knowledge.up_to("train"), world.shards("train"), set()
+    batch, names = _batch(MODELS[name].objective(world)), {v: k for k, v in queries.SHAPES.items()}
+    samples = _samples(MODELS[name], world, batch)
+    for (kind, slots, answer), weight in zip(samples, batch.weights, strict=True):
+        path = slots["relations"]
+        if path == [18]:
+            answers = kb.entailed_types[slots["entities"]].indices
+        elif path == [19]:
+            answers = kb.entailed_members[slots["concepts"]].indices
+        else:
+            shape, task = kind.shape, "instance"
+            if kind.table == "concepts":
+                assert path.pop() == 18
+                shape, task = shape.children[0], "concept"
+            shard = shards[names[shape]]
+            stored = np.hstack([shard.batch.anchors, shard.batch.relations])
+            (row,) = np.flatnonzero((stored == slots["entities"] + path).all(axis=1))
+            answers = shard.answers[task].easy[[row]].indices
+            shapes.add(names[shape])
+        assert answer in answers
+        assert weight == pytest.approx((4 + len(answers)) ** -0.5)
+    assert shapes == {*queries.TRAINING_SHAPES, *(queries.NEGATION_SHAPES if name != "gqe" else ())}
+
+
 def test_the_loss_follows_the_formulas(drawn, world):
-    (model, params, formulas), kb = drawn, world.knowledge.up_to("train")
-    own, kinds = model.objective(world), objective._kinds(model, world)
-    batch = jax.tree.map(lambda steps: steps[3], own.draw(0, 0, lambda count: slice(0, count)))
-    samples = {"entities": [], "concepts": []}
-    for number, kind in enumerate(kinds):
-        key = f"slots {number}"
-        for i, answer in enumerate(batch.rows[kind.table][f"answers {number}"]):
-            slots = {name: ids[key][i] for name, ids in batch.rows.items() if key in ids}
-            (q,) = _embed(formulas, kind.shape, {name: iter(ids) for name, ids in slots.items()})
-            samples[kind.table].append((q, answer, batch.weights[number][i]))
-            if slots["relations"].tolist() == [18]:
-                types = kb.entailed_types[slots["entities"]].indices
-                assert answer in types
-                assert batch.weights[number][i] == pytest.approx((4 + len(types)) ** -0.5)
-    losses, weights = [], []
-    for table, listed in samples.items():
-        groups = batch.rows[table]["negatives"].T
-        for i, (q, answer, weight) in enumerate(listed):
-            ids = [answer, *groups[i // -(-len(listed) // len(groups))]]
-            logits = formulas.logits(q, formulas.p[table][ids])
-            losses.append(formulas.loss(logits[0], logits[1:]))
-            weights.append(weight)
+    model, params, formulas = drawn
+    own, seen, losses = model.objective(world), collections.Counter(), []
+    batch = _batch(own)
+    for kind, slots, answer in _samples(model, world, batch):
+        (q,) = _embed(formulas, kind.shape, {name: iter(ids) for name, ids in slots.items()})
+        wrong = batch.rows[kind.table]["negatives"].reshape(-1, 5)[seen[kind.table] // 16]
+        seen[kind.table] += 1
+        logits = formulas.logits(q, formulas.p[kind.table][[answer, *wrong]])
+        losses.append(formulas.loss(logits[0], logits[1:]))
     rows = {name: jax.tree.map(params[name].__getitem__, ids) for name, ids in batch.rows.items()}
     found = jax.jit(own.loss)(params, batch._replace(rows=rows))
     assert len(losses) == 151
-    assert found == pytest.approx(np.average(losses, weights=weights), rel=1e-4)
+    assert found == pytest.approx(np.average(losses, weights=batch.weights), rel=1e-4)
 
 
-def test_pairwise_sums_have_the_gradient_of_the_plain_sum():
+def test_like_operators_are_applied_together(world):
+    kinds = objective._kinds(MODELS["betae"], world)
+    roots, _ = objective._plan(MODELS["betae"], kinds, [1] * len(kinds))
+    found = collections.Counter(stage[0].name for stage in plans.stages(roots))
+    assert found == {"anchor": 1, "hop": 3, "complement": 1, "intersection": 2}
+
+
+def test_pairwise_sums_and_products_have_the_plain_gradients():
     rng = np.random.default_rng(0)
-    x, centres, widths, weights = map(rng.random, [(34, 5), (3, 5), (3, 5), (3, 34)])
+    shapes = [(515, 5), (3, 4), (4, 5), (3, 5), (3, 515)]  # One tile of candidates, and a few more.
+    *arrays, weights = map(rng.random, shapes)
 
     def term(x, centre, width):
         return jax.nn.relu(abs(x - centre) - width / 2)
 
-    def plain(x, centres, widths):
-        return term(x[None], centres[:, None], widths[:, None]).sum(axis=-1)
+    def ours(x, rows, matrix, widths):
+        return pairwise.sums(term, x, pairwise.product(rows, matrix), widths)
+
+    def plain(x, rows, matrix, widths):
+        return term(x[None], (rows @ matrix)[:, None], widths[:, None]).sum(axis=-1)
 
     def slopes(sums):
-        return jax.jit(jax.grad(lambda own: (weights * sums(*own)).sum()))((x, centres, widths))
+        return jax.jit(jax.value_and_grad(lambda own: (weights * sums(*own)).sum()))(arrays)
 
-    for found, expected in zip(
-        slopes(functools.partial(pairwise.sums, term)), slopes(plain), strict=True
-    ):
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+    jax.tree.map(
+        functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-4),
+        slopes(ours),
+        slopes(plain),
+    )
+
+
+def test_beta_functions_and_their_slopes_are_scipys():
+    shapes = np.array([[0.05, 3.0, 0.7, 40.0], [1.0, 500.0, 0.05, 2.5]])
+    change = np.random.default_rng(0).random(shapes.shape)
+
+    def expected(shapes):
+        a, b = np.hsplit(shapes, 2)
+        means = special.digamma(shapes) - np.tile(special.digamma(a + b), 2)
+        return special.betaln(a, b).sum(1), means
+
+    def ours(shapes):
+        return beta.log_beta(shapes), beta.beta_means(shapes)
+
+    found = jax.jit(lambda *own: jax.jvp(ours, *own))((shapes,), (change,))
+    slopes = jax.tree.map(
+        lambda up, down: (up - down) / 2e-6, *(expected(shapes + s * change) for s in (1e-6, -1e-6))
+    )
+    close = functools.partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-4)
+    jax.tree.map(close, found, (expected(shapes), slopes))
 
 
 TOY = """
@@ -256,7 +330,7 @@ def toy(world, tmp_path_factory):
         patch.syspath_prepend(folder)
         patch.setitem(models.MODELS, "toy", pkgutil.resolve_name("toy:Toy"))
         model = models.MODELS["toy"](**SMALL | {"dim": 16}, learning_rate=0.05, warmth=2.0)
-        schedule = lqac_jax.Schedule(max_steps=200, validation_queries=16)
+        schedule = lqac_jax.Schedule(max_steps=100, validation_queries=16, log_every=5)
         yield lqac_jax.train(world, folder / "run", model=model, schedule=schedule, devices="2x2")
 
 
@@ -274,11 +348,22 @@ def test_a_new_model_has_flags_without_jax(toy):
 
 def test_a_new_model_learns_the_same_on_any_mesh(toy, world, one_device):
     assert toy.history[-1].mrr["concept"] > 0.1  # Guessing gets 0.02.
-    own, losses = toy.model.objective(world), []
-    for devices in (one_device, toy.devices):
-        with updates.stepper(own, 0, devices) as stepper:
-            losses.append(stepper.advance(updates.start(own, 0, devices), 0, 5)[1])
-    np.testing.assert_allclose(*losses, rtol=1e-4)
+    own = toy.model.objective(world)
+    with updates.stepper(own, 0, one_device) as stepper:
+        _, losses = stepper.advance(updates.start(own, 0, one_device), 0, 5)
+    first = json.loads((toy.folder / "metrics.jsonl").read_text().splitlines()[0])
+    assert first["loss"] == pytest.approx(losses.mean(), rel=1e-4)
+
+
+def test_a_new_model_can_be_traced(toy):
+    batch = traceable.bind(toy, ["borders value Peru", "borders value Mali"])
+
+    def first(params):
+        return traceable.scores(toy, params, batch, task="concept")[0, 0]
+
+    value, slopes = jax.jit(jax.value_and_grad(first))(toy.params)
+    assert value == pytest.approx(np.asarray(toy.scorer.concepts(batch))[0, 0], abs=1e-4)
+    assert np.flatnonzero(np.any(slopes["entities"], axis=1)).tolist() == [batch.anchors[0, 0]]
 
 
 def test_queries_that_a_model_cannot_answer_are_refused(toy):
@@ -294,8 +379,6 @@ def test_queries_that_a_model_cannot_answer_are_refused(toy):
 def test_evaluation_leaves_out_what_a_model_cannot_answer(toy, capsys):
     command = ["evaluate", f"--run={toy.folder}", "--max_queries=1", "--format=json"]
     assert cli.dispatch(command) == 0
-    printed = capsys.readouterr()
-    results = json.loads(printed.out)
+    results = json.loads(capsys.readouterr().out)
     assert list(results["instance"]) == [*queries.POSITIVE_SHAPES, "positive"]
-    assert results["unanswerable"] == list(queries.NEGATION_SHAPES)
-    assert "toy cannot answer 2in, 3in, inp, pin, pni" in printed.err
+    assert results["unanswerable"]["instance"] == list(queries.NEGATION_SHAPES)

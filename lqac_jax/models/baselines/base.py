@@ -7,7 +7,9 @@ takes `jax` and `jnp` from here, where they are imported on first use.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from lqac_jax import config, lazy, models
@@ -19,12 +21,13 @@ if TYPE_CHECKING:
 
     from lqac_jax import datasets, knowledge
     from lqac_jax.models import interface
-    from lqac_jax.models.baselines import pairwise
+    from lqac_jax.models.baselines import pairwise, special
 else:
     jax, jnp, optax = map(lazy.module, ("jax", "jax.numpy", "optax"))
     pairwise = lazy.module("lqac_jax.models.baselines.pairwise")
+    special = lazy.module("lqac_jax.models.baselines.special")
 
-__all__ = ["Baseline", "Networks", "jax", "jnp", "optax", "pairwise"]
+__all__ = ["Baseline", "Networks", "jax", "jnp", "optax", "pairwise", "special"]
 
 _T = TypeVar("_T")
 Networks = dict[str, Any]
@@ -38,6 +41,7 @@ class Baseline(models.Model):
     A concept is one more entity to it.
     """
 
+    is_traceable = True
     # Without `union`, a query is scored by its best branch in disjunctive normal form.
     has_union: ClassVar[bool] = False
     has_complement: ClassVar[bool] = False
@@ -46,6 +50,9 @@ class Baseline(models.Model):
     batch_size: int = config.setting(512, "Samples in a step.", least=16, most=2**20)
     learning_rate: float = config.setting(1e-4, "The optimiser's step size.", least=0)
     negatives: int = config.setting(128, "Negative samples for each positive.", least=1, most=2**16)
+    sharing: int = config.setting(
+        64, "Samples that have the same negatives, at most. Fewer are slower.", least=1, most=2**20
+    )
     margin: float = config.setting(24.0, "The margin of the instance score.", least=0)
 
     def entity_rows(self, key: jax.Array, count: int) -> jax.Array:
@@ -134,7 +141,7 @@ def network(key: jax.Array, *widths: int) -> list[Networks]:
 
 
 def linear(layer: Networks, x: jax.Array) -> jax.Array:
-    return x @ layer["kernel"] + jnp.expand_dims(layer["bias"], range(x.ndim - 1))
+    return pairwise.product(x, layer["kernel"]) + layer["bias"][None]
 
 
 def through(layers: list[Networks], x: jax.Array) -> jax.Array:
@@ -144,6 +151,15 @@ def through(layers: list[Networks], x: jax.Array) -> jax.Array:
     return linear(layers[-1], x)
 
 
-def attention(layers: list[Networks], operands: jax.Array) -> jax.Array:
-    """Weights that sum to 1 over the first axis of (operands, batch, width), by coordinate."""
-    return jax.nn.softmax(through(layers, operands), axis=0)
+def attend(layers: list[Networks], operands: Sequence[jax.Array]) -> jax.Array:
+    """The operands' mean, weighted by coordinate with a softmax of what a `network` makes of each.
+
+    If the network's output is narrower than an operand, the weights repeat.
+    """
+    # Operand by operand, since a CPU is slow to reduce over a first axis.
+    scores = jnp.split(through(layers, jnp.vstack(operands)), len(operands))
+    top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, scores))
+    weights = [jnp.exp(own - top)[:, None] for own in scores]
+    parts = (own.reshape(len(top), -1, top.shape[1]) for own in operands)
+    mean = sum(map(jnp.multiply, weights, parts)) / functools.reduce(jnp.add, weights)
+    return mean.reshape(len(top), -1)

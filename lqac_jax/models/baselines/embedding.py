@@ -4,7 +4,6 @@ Concepts take part as the paper's section 4.1 says: as entities, which one more 
 their members. A query's concept answers are the answers to one more hop along it.
 """
 
-import collections
 import dataclasses
 import itertools
 import math
@@ -12,8 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from lqac_jax import errors, knowledge, mesh
 from lqac_jax.models import interface
@@ -90,37 +87,3 @@ class Branches:
         return errors.Unanswerable(
             f"The model {self.model.name} cannot answer a query with {what}; the default model can."
         )
-
-
-@dataclasses.dataclass(eq=False)
-class Pending:
-    """An array, or the place for an operator's result."""
-
-    value: Any = None
-    operands: Sequence["Pending"] = ()
-    depth: int = 0
-
-
-class Plan:
-    """Gathers the operators of many shapes, to apply like ones together.
-
-    A training step then has a few large products in place of dozens of small ones.
-    """
-
-    def __init__(self) -> None:
-        self._stages: dict[tuple[int, str, int], list[Pending]] = collections.defaultdict(list)
-
-    def add(self, operator: str, *operands: Pending) -> Pending:
-        node = Pending(None, operands, 1 + max(own.depth for own in operands))
-        self._stages[node.depth, operator, len(operands)].append(node)
-        return node
-
-    def run(self, model: base.Baseline, params: interface.Params) -> None:
-        """Gives every `Pending` its value."""
-        for (_, operator, _), nodes in sorted(self._stages.items()):
-            columns = zip(*(node.operands for node in nodes), strict=True)
-            operands = (jnp.concatenate([own.value for own in column]) for column in columns)
-            result = getattr(model, operator)(networks(params), *operands)
-            ends = np.cumsum([len(node.operands[0].value) for node in nodes])
-            for node, value in zip(nodes, jnp.split(result, ends[:-1]), strict=True):
-                node.value = value

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 from lqac_jax import config
 from lqac_jax.models.baselines import base
-from lqac_jax.models.baselines.base import Networks, jax, jnp, optax
+from lqac_jax.models.baselines.base import Networks, jax, jnp, optax, pairwise
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,14 +42,15 @@ class Fuzzqe(base.Baseline):
     def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
         # One product with all the maps: no sample's own matrix is ever formed.
         mixed = (relation[:, :, None] * query[:, None]).reshape(len(query), -1)
-        moved = mixed @ networks["maps"] + relation @ networks["offsets"]
-        return jnp.clip(jax.nn.standardize(moved, algorithm="stable"), 0, 1)
+        moved = pairwise.product(mixed, networks["maps"]) + relation @ networks["offsets"]
+        moved -= moved.mean(axis=1, keepdims=True)
+        return jnp.clip(moved * jax.lax.rsqrt((moved**2).mean(axis=1, keepdims=True) + 1e-5), 0, 1)
 
     def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
-        return jnp.stack(operands).min(axis=0)
+        return functools.reduce(jnp.minimum, operands)
 
     def union(self, networks: Networks, *operands: jax.Array) -> jax.Array:
-        return jnp.stack(operands).max(axis=0)
+        return functools.reduce(jnp.maximum, operands)
 
     def complement(self, networks: Networks, query: jax.Array) -> jax.Array:
         return 1 - query

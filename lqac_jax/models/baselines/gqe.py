@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from lqac_jax.models.baselines import base
-from lqac_jax.models.baselines.base import Networks, jax, jnp, pairwise
+from lqac_jax.models.baselines.base import Networks, jax, pairwise
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -23,8 +23,7 @@ class Gqe(base.Baseline):
         return query + relation
 
     def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
-        points = jnp.stack(operands)
-        return (base.attention(networks["attention"], points) * points).sum(axis=0)
+        return base.attend(networks["attention"], operands)
 
     def logits(self, queries: jax.Array, candidates: jax.Array) -> jax.Array:
         return self.margin - pairwise.sums(lambda x, point: abs(x - point), candidates, queries)

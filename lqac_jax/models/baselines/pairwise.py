@@ -1,6 +1,6 @@
-"""Distances that are sums over coordinates, from many queries to many candidates.
+"""Distances and products from many queries to many candidates, with gradients that are fast.
 
-Neither they nor their gradients ever hold an array of (queries, candidates, dim).
+The distances never hold an array of (queries, candidates, dim).
 """
 
 import functools
@@ -15,18 +15,31 @@ from lqac_jax.kernels import tiling
 _Term = Callable[..., jax.Array]
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def sums(term: _Term, candidates: jax.Array, *parts: jax.Array) -> jax.Array:
     """`out[q, c] = sum over d of term(candidates[c, d], *(part[q, d] for part in parts))`.
 
     >>> sums(lambda x, y: abs(x - y), jnp.eye(2), jnp.array([[1.0, 0.0]])).tolist()
     [[0.0, 2.0]]
     """
-    return _total(term, candidates.T[:, None], *(part.T[:, :, None] for part in parts))
+    if len(parts[0]) == 1 and len(candidates) <= tiling.tiles().candidates:
+        return term(candidates, *parts).sum(axis=1)[None]
+    return _sums(term, candidates, *parts)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _sums(term: _Term, candidates: jax.Array, *parts: jax.Array) -> jax.Array:
+    def of_tile(tile: jax.Array) -> jax.Array:
+        return _total(term, tile.T[:, None], *(part.T[:, :, None] for part in parts))
+
+    size = min(tiling.tiles().candidates, len(candidates))
+    whole = len(candidates) // size * size
+    found = jax.lax.map(of_tile, candidates[:whole].reshape(-1, size, candidates.shape[1]))
+    found = found.swapaxes(0, 1).reshape(-1, whole)
+    return jnp.hstack([found, of_tile(candidates[whole:])]) if whole < len(candidates) else found
 
 
 def _forward(term: _Term, *arrays: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    return sums(term, *arrays), arrays
+    return _sums(term, *arrays), arrays
 
 
 def _backward(term: _Term, arrays: tuple[jax.Array, ...], weights: jax.Array) -> Any:
@@ -43,13 +56,27 @@ def _backward(term: _Term, arrays: tuple[jax.Array, ...], weights: jax.Array) ->
     )
 
 
-sums.defvjp(_forward, _backward)
+_sums.defvjp(_forward, _backward)
+
+
+@jax.custom_vjp
+def product(rows: jax.Array, matrix: jax.Array) -> jax.Array:
+    """`rows @ matrix`. On a CPU, XLA's own gradient for `matrix` takes three times as long."""
+    return rows @ matrix
+
+
+def _product_backward(arrays: tuple[jax.Array, ...], weights: jax.Array) -> Any:
+    rows, matrix = arrays
+    return weights @ matrix.T, jax.lax.optimization_barrier(rows.T) @ weights
+
+
+product.defvjp(lambda *arrays: (product(*arrays), arrays), _product_backward)
 
 
 def _total(term: _Term, *arrays: jax.Array) -> jax.Array:
     """`term(*arrays).sum(axis=0)`, as running totals where `tiling` says that those are faster."""
     shape, width = jnp.broadcast_shapes(*map(jnp.shape, arrays)), tiling.tiles().features
-    if not width or 1 in shape:
+    if not width:
         return term(*arrays).sum(axis=0)
 
     def add(totals: jax.Array, block: list[jax.Array | None]) -> tuple[jax.Array, None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 from lqac_jax import config
 from lqac_jax.models.baselines import base
@@ -34,11 +35,12 @@ class Q2b(base.Baseline):
         return query + relation
 
     def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
-        centres, widths = jnp.split(jnp.stack(operands), 2, axis=-1)
-        centre = (base.attention(networks["attention"], centres) * centres).sum(axis=0)
+        centres, widths = zip(*(jnp.hsplit(own, 2) for own in operands), strict=True)
         each, pooled = networks["shrink"]
-        gate = base.linear(pooled, jax.nn.relu(base.linear(each, widths)).mean(axis=0))
-        return jnp.hstack([centre, widths.min(axis=0) * jax.nn.sigmoid(gate)])
+        hidden = jnp.split(jax.nn.relu(base.linear(each, jnp.vstack(widths))), len(widths))
+        gate = jax.nn.sigmoid(base.linear(pooled, functools.reduce(jnp.add, hidden) / len(hidden)))
+        width = functools.reduce(jnp.minimum, widths) * gate
+        return jnp.hstack([base.attend(networks["attention"], centres), width])
 
     def logits(self, queries: jax.Array, candidates: jax.Array) -> jax.Array:
         def distance(x: jax.Array, centre: jax.Array, width: jax.Array) -> jax.Array:

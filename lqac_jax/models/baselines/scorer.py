@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from lqac_jax import expressions, knowledge, mesh, queries, sharded
-from lqac_jax.kernels import tiling
 from lqac_jax.models import dense, interface
 from lqac_jax.models.baselines import base, embedding
 
@@ -88,8 +87,4 @@ def _candidates(table: jax.Array, *, model: base.Baseline) -> jax.Array:
 
 @sharded.step((mesh.BATCH, mesh.TABLE), mesh.SETS)
 def _logits(vectors: jax.Array, candidates: jax.Array, *, model: base.Baseline) -> jax.Array:
-    def of_one(vector: jax.Array) -> jax.Array:
-        size = tiling.tiles().candidates
-        return tiling.map_tiles(lambda tile: model.logits(vector[None], tile)[0], candidates, size)
-
-    return jax.vmap(of_one)(vectors)
+    return model.logits(vectors, candidates)
