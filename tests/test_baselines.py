@@ -253,9 +253,10 @@ def test_like_operators_are_applied_together(world):
     assert found == {"anchor": 1, "hop": 3, "complement": 1, "intersection": 2}
 
 
-def test_pairwise_sums_and_products_have_the_plain_gradients():
+@pytest.mark.parametrize("count", [1, 3])
+def test_pairwise_sums_and_products_have_the_plain_gradients(count):
     rng = np.random.default_rng(0)
-    shapes = [(515, 5), (3, 4), (4, 5), (3, 5), (3, 515)]  # One tile of candidates, and a few more.
+    shapes = [(515, 5), (count, 4), (4, 5), (count, 5), (count, 515)]  # Just over one tile.
     *arrays, weights = map(rng.random, shapes)
 
     def term(x, centre, width):

@@ -1,6 +1,6 @@
 """Distances and products from many queries to many candidates, with gradients that are fast.
 
-The distances never hold an array of (queries, candidates, dim).
+For several queries, the distances never hold an array of (queries, candidates, dim).
 """
 
 import functools
@@ -76,7 +76,7 @@ product.defvjp(lambda *arrays: (product(*arrays), arrays), _product_backward)
 def _total(term: _Term, *arrays: jax.Array) -> jax.Array:
     """`term(*arrays).sum(axis=0)`, as running totals where `tiling` says that those are faster."""
     shape, width = jnp.broadcast_shapes(*map(jnp.shape, arrays)), tiling.tiles().features
-    if not width:
+    if not width or shape[0] == 1:
         return term(*arrays).sum(axis=0)
 
     def add(totals: jax.Array, block: list[jax.Array | None]) -> tuple[jax.Array, None]:
