@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/lqac demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: $(VENV)/lint-installed
 	$(BIN)/ruff check .

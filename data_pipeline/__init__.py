@@ -1,12 +1,7 @@
 """Turns a user's tables into a data set for `lqac_jax`."""
 
-from lqac_jax import lazy
+lazy from lqac_data.preparation import prepare
+lazy from lqac_data.settings import Preparation, Sources, Table
+lazy from lqac_data.world import WORLD
 
-__getattr__, __all__ = lazy.exports(
-    __name__,
-    {
-        "preparation": ["prepare"],
-        "settings": ["Preparation", "Sources", "Table"],
-        "world": ["WORLD"],
-    },
-)
+__all__ = ["WORLD", "Preparation", "Sources", "Table", "prepare"]

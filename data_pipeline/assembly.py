@@ -76,7 +76,10 @@ def _numbered(said: statements.Statements, numbers: _Numbers) -> dict[str, np.nd
     return {
         role: np.concatenate(
             [np.empty((0, len(kinds)), np.int32)]
-            + [np.stack(list(map(number, kinds, block)), axis=1) for block in said.blocks[role]]
+            + [
+                np.stack(list(map(number, kinds, block, strict=True)), axis=1)
+                for block in said.blocks[role]
+            ]
         )
         for role, kinds in statements.ROLES.items()
     }
@@ -129,7 +132,7 @@ def _labelled(numbers: _Numbers, said: statements.Statements) -> vocabulary.Voca
     spaces = []
     for kind, own in numbers.items():
         ids, unknown = list(own), list(itertools.filterfalse(own.__contains__, unknown))
-        labels = list(map(shown.get, ids, ids))
+        labels = list(map(shown.get, ids, ids, strict=True))
         named = {(own[name], text.strip()) for name, text in others if name in own}
         synonyms = sorted(
             pair for pair in named if pair[1] not in ("", ids[pair[0]], labels[pair[0]])

@@ -49,7 +49,7 @@ def read_questions(
     return _each_line(path, "questions", question)
 
 
-def _each_line(path: storage.PathLike, what: str, parse: Callable[[str], _T]) -> list[_T]:
+def _each_line[T](path: storage.PathLike, what: str, parse: Callable[[str], _T]) -> list[_T]:
     parsed: dict[str, _T] = {}
     found = []
     for number, line in enumerate(map(str.strip, text.read(path).split("\n")), start=1):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lqac_data import aliases, gaf, joining, ontologies, settings, statements, syntaxes
 from lqac_jax import errors, iris, knowledge, storage
+lazy from lqac_data import tabular
 
 
 class Gathered(NamedTuple):
@@ -25,8 +26,6 @@ def gather(sources: settings.Sources, base: knowledge.KnowledgeBase | None = Non
     said = statements.Statements.of(base) if base else statements.Statements()
     stated, known_as = _read_documents(documents, sources, said), aliases.Aliases([])
     if any(tables.values()) or sources.betae:
-        from lqac_data import tabular  # An ontology alone needs no Arrow.
-
         tabled, rows = tabular.read(tables, sources.betae, stated)
         said.extend(tabled)
         known_as = aliases.Aliases(rows)

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
+lazy from scipy.sparse import csgraph
 
 from lqac_data import statements
 from lqac_jax import axioms, iris, knowledge
@@ -76,8 +77,6 @@ def _merge_same(said: statements.Statements) -> None:
     """Makes one entity of those that are the same. Its other names can still be asked."""
     if not said.same:
         return
-    from scipy.sparse import csgraph
-
     names = statements.Column.of(list(itertools.chain.from_iterable(said.same)))
     links = knowledge.incidence(names.codes[::2], names.codes[1::2], (len(names.names),) * 2)
     groups = collections.defaultdict(list)

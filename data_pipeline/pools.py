@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import joblib
+lazy import distributed
 
 from lqac_data import sampling, settings
 from lqac_jax import datasets, errors
@@ -80,8 +81,6 @@ class Cluster:
         keep: _Keep,
     ) -> None:
         """Hands over shards as they are finished. Each worker is sent the indexes once."""
-        import distributed
-
         (shared,) = self.client.scatter([indexes], broadcast=True, hash=False)
         futures = (self.client.submit(_sample, shared, job, config, pure=False) for job in jobs)
         for future in distributed.as_completed(futures, loop=self.client.loop):
@@ -103,8 +102,6 @@ def connected(count: int | None, dask: str | None) -> Iterator[Local | Cluster]:
         if dask is not None:
             workers = Cluster(stack.enter_context(_client(dask)))
             _check_release(workers.client, dask)
-            import distributed
-
             losses = distributed.KilledWorker, concurrent.futures.CancelledError
         try:
             yield workers
@@ -116,14 +113,12 @@ def connected(count: int | None, dask: str | None) -> Iterator[Local | Cluster]:
 
 
 def _client(address: str) -> Any:
-    try:
-        import distributed
-    except ImportError:
-        raise errors.InputError("A Dask cluster needs `pip install 'lqac-jax[dask]'`.") from None
     if not address.strip():
         raise errors.InputError("The Dask scheduler's address is empty.")
     try:
         return distributed.Client(address, set_as_default=False)
+    except ImportError:
+        raise errors.InputError("A Dask cluster needs `pip install 'lqac-jax[dask]'`.") from None
     except (OSError, ValueError) as error:
         raise errors.InputError(f"Cannot reach a Dask scheduler at {address} ({error}).") from None
 

@@ -55,7 +55,7 @@ class Indexes:
     types: Mapping[str, sparse.csr_array]
 
     @classmethod
-    def of(cls, known: datasets.SplitKnowledge) -> "Indexes":
+    def of(cls, known: datasets.SplitKnowledge) -> Indexes:
         edges = {split: known.up_to(split).edges.indexed() for split in datasets.SPLITS}
         new = {split: known.new_edges(split).indexed() for split in datasets.SPLITS[1:]}
         types = {split: known.up_to(split).entailed_types for split in datasets.SPLITS}

@@ -125,7 +125,7 @@ def _hold_out(
     np.maximum.at(last_turn, names, turn[owners])
     order = np.delete(np.argsort(turn), last_turn)
     dealt = np.cumsum(sizes[order])
-    quota = min(round(holdout * len(groups)), sizes[order].sum())
+    quota = min(round(holdout * len(groups)), int(sizes[order].sum()))
     splits = np.zeros(len(sizes), np.int8)
     splits[order[dealt <= quota]] = 2
     splits[order[dealt <= quota / 2]] = 1

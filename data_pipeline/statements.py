@@ -26,12 +26,12 @@ class Column(NamedTuple):
     codes: np.ndarray
 
     @classmethod
-    def of(cls, cells: Sequence[str]) -> "Column":
+    def of(cls, cells: Sequence[str]) -> Column:
         numbers = dict(zip(dict.fromkeys(cells), itertools.count()))
         return cls(list(numbers), np.fromiter(map(numbers.__getitem__, cells), np.int32))
 
     @classmethod
-    def taken(cls, names: Sequence[str], codes: np.ndarray) -> "Column":
+    def taken(cls, names: Sequence[str], codes: np.ndarray) -> Column:
         """From names of which the codes may use only some."""
         used, codes = compact(codes, len(names))
         return cls([names[number] for number in used.tolist()], codes)
@@ -82,7 +82,7 @@ class Statements:
     notes: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def of(cls, kb: knowledge.KnowledgeBase) -> "Statements":
+    def of(cls, kb: knowledge.KnowledgeBase) -> Statements:
         """Everything in a knowledge base."""
         said, spaces = cls(), dict(zip(KINDS, kb.names, strict=True))
         for axiom in kb.ontology:
@@ -125,7 +125,7 @@ class Statements:
         )
         return itertools.chain(self.declared[kind], *columns)
 
-    def extend(self, other: "Statements") -> None:
+    def extend(self, other: Statements) -> None:
         """Adds what `other` says. Labels and prefixes that are here already come first."""
         for role, blocks in other.blocks.items():
             self.blocks[role] += blocks

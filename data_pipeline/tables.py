@@ -25,7 +25,7 @@ class _Cells(NamedTuple):
     widths: np.ndarray
     lines: np.ndarray
 
-    def select(self, rows: slice | np.ndarray) -> "_Cells":
+    def select(self, rows: slice | np.ndarray) -> _Cells:
         return _Cells(self.values, self.starts[rows], self.widths[rows], self.lines[rows])
 
     def row(self, index: int) -> list[str]:
@@ -200,7 +200,7 @@ def _find_header(
     table: settings.Table, cells: _Cells, layout: layouts.Layout
 ) -> tuple[int, tuple[int, ...]] | None:
     """The header's row and its columns. Shorter rows above it are a title."""
-    for is_second, index in enumerate(np.flatnonzero(cells.widths >= len(layout))[:2]):
+    for is_second, index in enumerate(np.flatnonzero(cells.widths >= len(layout))[:2].tolist()):
         named = layouts.named_columns(cells.row(index), layout)
         if not is_second:
             layouts.check_relation(table, cells.row(index), layout)

@@ -1,17 +1,13 @@
 """Writes answers to standard output as tables, JSON lines or CSV."""
 
-from __future__ import annotations
-
 import csv
 import json
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lqac_jobs import display
-
-if TYPE_CHECKING:
-    from lqac_jax import answering
+lazy from lqac_jax import answering
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _CONCEPT_FIGURES = {

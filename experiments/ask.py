@@ -14,19 +14,17 @@ With no query it opens a prompt.
 A name with spaces goes in single quotes: "member_of value 'European Union'".
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from absl import flags
+lazy import jax
 
 from lqac_jax import errors
 from lqac_jobs import answer_formats, device_flags, display, setting_flags, train
-
-if TYPE_CHECKING:
-    import jax
+lazy from lqac_data import text
+lazy from lqac_jax import answering, distributed
+lazy from lqac_jobs import prompt
 
 ARGUMENT = "query"
 
@@ -69,8 +67,6 @@ def run(fv: flags.FlagValues) -> int:
 
 def _listed(fv: flags.FlagValues) -> dict[str, str]:
     """The queries of a file or a pipe, each under the words that locate it."""
-    from lqac_data import text
-
     path = fv.queries
     if fv.query is None and path is None and not sys.stdin.isatty():
         path = "/dev/stdin"
@@ -79,8 +75,6 @@ def _listed(fv: flags.FlagValues) -> dict[str, str]:
 
 
 def _answer(fv: flags.FlagValues, devices: jax.sharding.Mesh) -> int:
-    from lqac_jax import answering, distributed
-
     selection = answering.Selection(
         top_k=None if fv.top_k == "all" else int(fv.top_k),
         statuses=fv.status or answering.STATUSES,
@@ -110,8 +104,6 @@ def _answer(fv: flags.FlagValues, devices: jax.sharding.Mesh) -> int:
         return respond(listed)
     if fv.query is not None:
         return respond({"": fv.query})
-    from lqac_jobs import prompt
-
     for query in prompt.questions(trained.data.knowledge.whole.names):
         respond({"": query})
     return 0

@@ -14,6 +14,7 @@ from absl import flags
 from lqac_jax import models, storage
 from lqac_jax.comparing import settings
 from lqac_jobs import display, setting_flags, source_flags
+lazy from lqac_jax.comparing import running, tables
 
 _PRESETS = pathlib.Path(__file__).with_name("configs")
 
@@ -53,8 +54,6 @@ def run(fv: flags.FlagValues) -> None:
     chosen, data = _models(fv), source_flags.listed(fv, "data")
     if not fv.seeds or not all(seed.isdecimal() for seed in fv.seeds):
         raise flags.Error(f"--seeds must be whole numbers, not {','.join(fv.seeds)!r}")
-    from lqac_jax.comparing import running, tables
-
     if data:
         with display.reporter() as report:
             summary = running.compare(

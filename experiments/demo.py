@@ -12,6 +12,7 @@ from absl import flags
 from lqac_data import settings, world
 from lqac_jax import config, models, storage
 from lqac_jobs import answer_formats, display, prepare, train
+lazy from lqac_jax import answering
 
 QUESTIONS = {
     "Which languages are official in Switzerland's neighbours?": (
@@ -34,8 +35,6 @@ def define_flags(fv: flags.FlagValues) -> None:
 
 
 def run(fv: flags.FlagValues) -> None:
-    from lqac_jax import answering
-
     with contextlib.nullcontext(fv.out) if fv.out else tempfile.TemporaryDirectory() as folder:
         data, out = (str(storage.locate(folder) / name) for name in ("data", "run"))
         prepare.prepare(world.WORLD, data, _PREPARATION)

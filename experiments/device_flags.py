@@ -1,7 +1,5 @@
 """The flags for a job's mesh and processes, and how a process joins the others and leaves."""
 
-from __future__ import annotations
-
 import contextlib
 import faulthandler
 import os
@@ -9,15 +7,14 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+lazy import subprocess
 
 from absl import flags
+lazy import jax
 
 from lqac_jax import errors
 from lqac_jobs import display
-
-if TYPE_CHECKING:
-    import jax
+lazy from lqac_jax import distributed, mesh
 
 _BY_HAND = ("coordinator", "num_processes", "process_id")
 _OWN = ("coordinator", "process_id", "data", "queries")  # These may differ from host to host.
@@ -58,8 +55,6 @@ def define(fv: flags.FlagValues) -> None:
 def joined(fv: flags.FlagValues) -> Iterator[jax.sharding.Mesh]:
     """Joins the job's other processes, if any, and yields the mesh. Only the first one prints."""
     _check(fv)
-    from lqac_jax import distributed, mesh
-
     if not (fv.cluster or fv.coordinator):
         yield mesh.make_mesh(fv.mesh)
         return
@@ -95,8 +90,6 @@ def _last_words(message: str) -> Iterator[Callable[[], object]]:
 
     When JAX misses a process, it aborts the others from C++, and no handler of ours can run.
     """
-    import subprocess
-
     faulthandler.disable()  # Its stack of every thread would bury the reason.
     script = "import sys; sys.stdin.read() or print(sys.argv[1], file=sys.stderr)"
     child = subprocess.Popen(

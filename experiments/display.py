@@ -1,7 +1,5 @@
 """The terminal: results go to standard output, progress and messages to standard error."""
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import sys
@@ -9,6 +7,12 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+lazy import rich.box
+lazy import rich.console
+lazy import rich.table
+lazy import rich.text
+lazy from rich import progress as bars
 
 from lqac_jax import progress
 from lqac_jax.wording import counted as counted
@@ -52,11 +56,6 @@ def noting(category: type[Warning]) -> Iterator[None]:
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *, left: int) -> None:
     """Prints a table whose first `left` columns are text and whose others are numbers."""
-    import rich.box
-    import rich.console
-    import rich.table
-    import rich.text
-
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False)
     for position, name in enumerate(header):
         grid.add_column(name, justify="left" if position < left else "right", overflow="fold")
@@ -76,9 +75,6 @@ def reporter() -> contextlib.AbstractContextManager[progress.Reporter]:
 
 @contextlib.contextmanager
 def _bars() -> Iterator[progress.Reporter]:
-    import rich.console
-    from rich import progress as bars
-
     columns = (
         bars.TextColumn("{task.description}"),
         bars.BarColumn(bar_width=20),

@@ -10,6 +10,7 @@ from typing import Any
 from absl import flags
 
 from lqac_jobs import device_flags, display, setting_flags, train
+lazy from lqac_jax import evaluation
 
 _COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10"}
 _DIAGNOSTICS = {
@@ -43,8 +44,6 @@ def define_flags(fv: flags.FlagValues) -> None:
 
 def run(fv: flags.FlagValues) -> None:
     with device_flags.joined(fv) as devices:
-        from lqac_jax import evaluation
-
         trained = train.load(fv.run, devices)
         with display.reporter() as report:
             results = evaluation.evaluate(

@@ -12,8 +12,6 @@ Oracles:
 Every answer is saved as it is given. Repeat the command to go on after a stop.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import json
@@ -21,7 +19,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
 
@@ -29,9 +27,11 @@ from lqac_data import settings as sources
 from lqac_jax import axioms, errors, expressions, progress, storage
 from lqac_jax.learning import questions, settings
 from lqac_jobs import display, reason, setting_flags, source_flags
-
-if TYPE_CHECKING:
-    from lqac_jax import knowledge, runs
+lazy from lqac_data import assembly, base_sets, owl_writer
+lazy from lqac_jax import datasets, knowledge, runs
+lazy from lqac_jax.learning import base_set, oracles, parts, scores, session
+lazy from lqac_jobs import learned_formats
+lazy from lqac_jobs.oracles import human, llm
 
 _ORACLES = ("reasoner:FILE", "data", "data:DATA", "model:RUN", "human", "llm:URL")
 _LLM_BUDGET = 2_000  # Its questions may cost money.
@@ -60,10 +60,6 @@ def define_flags(fv: flags.FlagValues) -> None:
 
 
 def run(fv: flags.FlagValues) -> None:
-    from lqac_data import base_sets, owl_writer
-    from lqac_jax.learning import base_set, parts, scores, session
-    from lqac_jobs import learned_formats
-
     kind, _, where = fv.oracle.partition(":")
     if (kind, bool(where)) not in {(own.partition(":")[0], ":" in own) for own in _ORACLES}:
         raise flags.Error(f"--oracle takes one of {', '.join(_ORACLES)}")
@@ -132,8 +128,6 @@ def _config(fv: flags.FlagValues, kind: str) -> tuple[settings.Learning, str | N
 
 
 def _check_out(fv: flags.FlagValues, others: Sequence[str | None]) -> None:
-    from lqac_data import owl_writer
-
     out, *rest = (os.path.realpath(storage.to_path(path)) for path in (fv.out, *others) if path)
     if out in rest:
         raise errors.InputError(f"{fv.out} is an input too; name another file for --out.")
@@ -141,16 +135,11 @@ def _check_out(fv: flags.FlagValues, others: Sequence[str | None]) -> None:
 
 
 def _task(fv: flags.FlagValues, kind: str, where: str) -> _Task:
-    from lqac_jax import datasets
-    from lqac_jax.learning import parts
-
     kb = reason.load(fv) if fv.data or fv.ontology else None
     if kind == "reasoner":
         whole = _extended(kb, where, fv)
         return _Task(parts.starting_point(kb, whole), ontology=parts.terminology(whole))
     if kind == "model":
-        from lqac_jax import runs
-
         trained = runs.load_run(where)
         other = trained.data.knowledge.whole
         return _Task(parts.with_classes_of(kb or other, other), trained=trained)
@@ -166,8 +155,6 @@ def _extended(
     kb: knowledge.KnowledgeBase | None, path: str, fv: flags.FlagValues
 ) -> knowledge.KnowledgeBase:
     """`kb` and a file of axioms. An ontology is read as one wherever it is given."""
-    from lqac_data import assembly
-
     files = sources.Sources(subclass=path, skip_bad_lines=fv.skip_bad_lines)
     assembled = assembly.assemble(files, base=kb)
     for note in assembled.notes:
@@ -178,9 +165,6 @@ def _extended(
 def _members(
     fv: flags.FlagValues, kb: knowledge.KnowledgeBase, posed: Sequence[questions.Question]
 ) -> Iterator[expressions.Expression]:
-    from lqac_data import base_sets
-    from lqac_jax.learning import base_set
-
     if fv.base_set:
         yield from base_sets.read_base_set(fv.base_set, kb.names)
     else:
@@ -198,8 +182,6 @@ def _expert(
     task: _Task,
     members: Sequence[expressions.Expression],
 ) -> Iterator[questions.Expert]:
-    from lqac_jax.learning import oracles
-
     evidence = settings.Evidence(**setting_flags.given(fv, settings.Evidence))
     if task.ontology is not None:
         yield oracles.from_ontology(task.ontology, members)
@@ -208,12 +190,8 @@ def _expert(
     elif task.trained is not None:
         yield oracles.from_model(task.trained, members, evidence)
     elif kind == "human":
-        from lqac_jobs.oracles import human
-
         yield human.expert(task.kb.names)
     else:
-        from lqac_jobs.oracles import llm
-
         if not 0 < fv.llm_timeout < math.inf:
             raise flags.Error("--llm_timeout must be a positive number")
         options = {"model": fv.llm_model, **_json_object(fv.llm_options or "{}")}

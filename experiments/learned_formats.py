@@ -34,7 +34,7 @@ def write_json(
         "conflicts": [
             {
                 **_answer(own.question, own.answer),
-                "earlier": list(map(_answer, own.earlier, own.earlier.values())),
+                "earlier": list(map(_answer, own.earlier, own.earlier.values(), strict=True)),
             }
             for own in learned.conflicts
         ],

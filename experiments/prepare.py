@@ -8,20 +8,17 @@ files are recognised under any flag. Any file may be compressed.
 A flag that takes [FILE:]VALUE can be repeated; without FILE it applies to every table.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
 
 from lqac_data import settings
 from lqac_jobs import display, setting_flags, source_flags
-
-if TYPE_CHECKING:
-    from lqac_jax import datasets
+lazy from lqac_data import preparation
+lazy from lqac_jax import datasets
 
 _TABLES = {
     "facts": "Tables of (head, relation, tail).",
@@ -116,8 +113,6 @@ def prepare(
     dask: str | None = None,
 ) -> datasets.Dataset:
     """Prepares a data set, showing progress."""
-    from lqac_data import preparation
-
     with display.reporter() as report:
         return preparation.prepare(
             sources, out, config=config, workers=workers, dask=dask, report=report
@@ -167,7 +162,7 @@ def _table_options(
                     raise flags.Error(f"--{name} names {path}, which is not one of the tables")
             try:
                 value = convert(text)
-            except (ValueError, KeyError):
+            except ValueError, KeyError:
                 raise flags.Error(f"--{name} takes {meaning.rstrip('.')}; got {entry!r}") from None
             for key in tables:
                 options[key][name] = value

@@ -6,16 +6,11 @@ DIR gets subsumptions.tsv (sub, super), types.tsv (individual, class) and facts.
 relation, tail), with full IRIs and no header. An inconsistent knowledge base is an error.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from absl import flags
 
 from lqac_jobs import display, setting_flags, source_flags
-
-if TYPE_CHECKING:
-    from lqac_jax import knowledge
+lazy from lqac_data import assembly
+lazy from lqac_jax import axioms, datasets, expressions, knowledge, reasoning
 
 _MOST_EXPLAINED = 20
 
@@ -30,13 +25,9 @@ def load(fv: flags.FlagValues) -> knowledge.KnowledgeBase:
     """All of `--data` with all of `--ontology`, one of which is given. Says what was left out."""
     kb = None
     if fv.data:
-        from lqac_jax import datasets
-
         kb = datasets.load_dataset(fv.data).knowledge.whole
         if not source_flags.listed(fv, "ontology"):
             return kb
-    from lqac_data import assembly
-
     assembled = assembly.assemble(source_flags.ontology(fv), base=kb)
     for note in assembled.notes:
         display.say(f"Note: {note}")
@@ -46,11 +37,9 @@ def load(fv: flags.FlagValues) -> knowledge.KnowledgeBase:
 def run(fv: flags.FlagValues) -> None:
     if not fv.data and not source_flags.listed(fv, "ontology"):
         raise flags.Error("Give --ontology, --data or both")
-    from lqac_jax import axioms, expressions, reasoning
-
     kb = load(fv)
     written = reasoning.write_entailments(kb, fv.out)
-    sizes = map(display.counted, written[:3], ("subsumptions", "types", "facts"))
+    sizes = map(display.counted, written[:3], ("subsumptions", "types", "facts"), strict=True)
     print(f"{display.printable(fv.out)}: {', '.join(sizes)}")
     if written.unsatisfiable:
         print(f"\nUnsatisfiable classes: {len(written.unsatisfiable):,}")

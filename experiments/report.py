@@ -10,6 +10,8 @@ from absl import flags
 
 from lqac_jax.reporting import settings
 from lqac_jobs import display, setting_flags, source_flags
+lazy from lqac_data import text
+lazy from lqac_jax.reporting import page
 
 
 def define_flags(fv: flags.FlagValues) -> None:
@@ -27,9 +29,6 @@ def define_flags(fv: flags.FlagValues) -> None:
 
 def run(fv: flags.FlagValues) -> None:
     config = settings.Reporting(**setting_flags.given(fv, settings.Reporting))
-    from lqac_data import text
-    from lqac_jax.reporting import page
-
     queries = [*fv.query, *(text.read_queries(fv.queries).values() if fv.queries else ())]
     with display.reporter() as report:
         page.write_report(

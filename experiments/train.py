@@ -6,23 +6,17 @@ Training stops at a limit, or when validation stops improving, and keeps the bes
 On SIGTERM it saves and exits with status 143. DATA and RUN may be s3:// or gs:// addresses.
 """
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from absl import flags
+lazy import jax
 
 from lqac_jax import config, models
 from lqac_jobs import device_flags, display, setting_flags
-
-if TYPE_CHECKING:
-    import jax
-
-    from lqac_jax import runs
+lazy from lqac_jax import checkpoints, runs, training
 
 
 def define_flags(fv: flags.FlagValues) -> None:
@@ -45,8 +39,6 @@ def run(fv: flags.FlagValues) -> int:
     schedule = config.Schedule(**setting_flags.given(fv, config.Schedule))
     settings = model(**chosen)
     with _set_by_sigterm() as stop, device_flags.joined(fv) as devices:
-        from lqac_jax import training
-
         try:
             trained = train(
                 fv.data, fv.out, settings, schedule, devices, stop=stop, tensorboard=fv.tensorboard
@@ -79,8 +71,6 @@ def train(
     tensorboard: bool = False,
 ) -> runs.Run:
     """Trains a model, showing progress."""
-    from lqac_jax import checkpoints, training
-
     with display.reporter() as report, display.noting(checkpoints.DamageWarning):
         run = training.train(
             data,
@@ -99,8 +89,6 @@ def train(
 
 def load(folder: str, devices: jax.sharding.Mesh | None = None) -> runs.Run:
     """Opens a run, and says so if it was cut short."""
-    from lqac_jax import checkpoints, runs
-
     with display.noting(checkpoints.DamageWarning):
         run = runs.load_run(folder, devices=devices)
     if run.history and not run.history[-1].is_final:
@@ -113,8 +101,6 @@ def load(folder: str, devices: jax.sharding.Mesh | None = None) -> runs.Run:
 
 def summary(run: runs.Run) -> str:
     """One line on how long a run trained and which weights it kept."""
-    from lqac_jax import training
-
     if not run.history:
         return f"{run.folder}: {run.model.name}, which has nothing to learn."
     last, best = run.history[-1], training.best_of(run.history)

@@ -176,7 +176,9 @@ _NAME_FIELDS = {"name": "concept", "names": "entity"} | dict.fromkeys(
 )
 
 
-def renamed(item: _Named, rename: Callable[[str, str], str]) -> _Named:
+def renamed[Named: Axiom | expressions.Expression](
+    item: _Named, rename: Callable[[str, str], str]
+) -> _Named:
     """An axiom or expression with each name replaced by `rename(kind, name)`.
 
     `kind` is "entity", "relation" or "concept".
@@ -204,7 +206,9 @@ def shown(names: vocabulary.Names, number: int) -> str:
     return short if short and names.find(short) == [number] else label
 
 
-def labelled(item: _Named, names: vocabulary.Vocabulary) -> _Named:
+def labelled[Named: Axiom | expressions.Expression](
+    item: _Named, names: vocabulary.Vocabulary
+) -> _Named:
     """An axiom or expression as it is shown: with labels in place of the ids that have one."""
     spaces = {space.kind: space for space in names}
 

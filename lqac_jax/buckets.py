@@ -6,6 +6,9 @@ import hashlib
 import pathlib
 from collections.abc import Iterator, Sequence
 from typing import Any
+lazy import concurrent.futures
+
+lazy import fsspec
 
 from lqac_jax import errors
 
@@ -25,7 +28,7 @@ class Address:
     def __str__(self) -> str:
         return self.url
 
-    def __truediv__(self, name: str) -> "Address":
+    def __truediv__(self, name: str) -> Address:
         return Address(f"{self.url}/{name}")
 
     def exists(self) -> bool:
@@ -72,8 +75,6 @@ class Address:
 
     def remove(self, names: Sequence[str]) -> None:
         """Deletes these objects under this prefix."""
-        import concurrent.futures
-
         with self._store() as store, concurrent.futures.ThreadPoolExecutor(REQUESTS) as pool:
             list(pool.map(store.rm_file, self._urls(names)))
 
@@ -82,8 +83,6 @@ class Address:
 
     @contextlib.contextmanager
     def _store(self) -> Iterator[Any]:
-        import fsspec
-
         try:  # Other jobs write here too, so no listing may be remembered.
             store = fsspec.filesystem(self.url.partition(":")[0], use_listings_cache=False)
         except ImportError:

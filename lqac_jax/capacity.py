@@ -4,8 +4,6 @@ Tables and optimiser state are counted exactly. The working set and the host's i
 estimates, with factors measured on a CPU (docs/memory.md).
 """
 
-from __future__ import annotations
-
 import dataclasses
 import math
 import os

@@ -13,7 +13,7 @@ from lqac_jax import errors
 _T = TypeVar("_T")
 
 
-def setting(
+def setting[T](
     default: _T,
     meaning: str,
     *,

@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy from jax.experimental import multihost_utils
 
 from lqac_jax import errors
 
@@ -48,8 +49,6 @@ def gather(value: Any) -> list[Any]:
     """What each process passed, which must survive JSON."""
     if jax.process_count() == 1:
         return [value]
-    from jax.experimental import multihost_utils
-
     text = json.dumps(value).encode()
     size = _FIRST_BYTES
     while True:  # Sizes grow in leaps, so that few need compiling.

@@ -56,7 +56,7 @@ class _Node(NamedTuple):
     expression: expressions.Expression
     degrees: np.ndarray
     support: Callable[[int], list[Support]]
-    negated: "_Node | None" = None
+    negated: _Node | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,8 +3,6 @@
 `str(expression)` is its Manchester syntax, which `parser.parse` reads back to an equal tree.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import re
 

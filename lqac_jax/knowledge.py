@@ -1,20 +1,17 @@
 """A knowledge base as integer arrays, with the sparse indexes that are derived from them."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import graphlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.sparse import csgraph
 
 from lqac_jax import axioms, ragged, vocabulary
-
-if TYPE_CHECKING:
-    from lqac_jax.reasoning import reasoner
+lazy from lqac_jax.reasoning import reasoner
 
 # What axioms add to a knowledge base: the tables and their columns (docs/formats.md).
 ENTAILED = {
@@ -74,8 +71,6 @@ class Hierarchy:
     @functools.cached_property
     def classes(self) -> np.ndarray:
         """For each concept, a number that exactly its equivalents share."""
-        from scipy.sparse import csgraph
-
         graph = _pairs(self._links, self.num_concepts, self.num_concepts)
         return csgraph.connected_components(graph, connection="strong")[1]
 
@@ -278,8 +273,6 @@ class KnowledgeBase:
 
     @functools.cached_property
     def reasoner(self) -> reasoner.Reasoner:
-        from lqac_jax.reasoning import reasoner
-
         return reasoner.Reasoner(self)
 
     def entailed(self, table: str) -> np.ndarray:

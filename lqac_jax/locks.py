@@ -13,6 +13,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 
+lazy import filelock
+
 from lqac_jax import buckets, errors
 
 NAME = ".lock"
@@ -36,8 +38,6 @@ def held(folder: pathlib.Path | buckets.Address) -> contextlib.AbstractContextMa
 
 @contextlib.contextmanager
 def _file_lock(folder: pathlib.Path) -> Iterator[Check]:
-    import filelock
-
     try:
         lock = filelock.FileLock(folder / NAME).acquire(blocking=False)
     except filelock.Timeout:

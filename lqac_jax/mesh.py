@@ -76,12 +76,12 @@ def sharding(layout: jax.P, devices: Mesh) -> jax.NamedSharding:
     return jax.NamedSharding(devices, spec(layout, devices))
 
 
-def layouts(tree: _Tree) -> _Tree:
+def layouts[Tree](tree: _Tree) -> _Tree:
     """For each leaf of parameters or optimiser state: a table is split, and the rest is whole."""
     return jax.tree.map_with_path(lambda path, _: TABLE if table_at(path) else WHOLE, tree)
 
 
-def shardings(tree: _Tree, devices: Mesh) -> _Tree:
+def shardings[Tree](tree: _Tree, devices: Mesh) -> _Tree:
     """Where each leaf of a model's parameters belongs on a mesh, for `jax.device_put`."""
     return jax.tree.map(lambda layout: sharding(layout, devices), layouts(tree))
 
@@ -97,7 +97,7 @@ def place(array: np.ndarray, layout: jax.P, devices: Mesh) -> jax.Array:
     return jax.make_array_from_callback(array.shape, sharding(layout, devices), array.__getitem__)
 
 
-def place_params(params: _Tree, devices: Mesh) -> _Tree:
+def place_params[Tree](params: _Tree, devices: Mesh) -> _Tree:
     """Puts those parameters that are on the host where they belong."""
 
     def placed(leaf: Any, layout: jax.P) -> jax.Array:
@@ -139,7 +139,9 @@ def padded_size(num_rows: int) -> int:
     return max(1, -(-num_rows // TABLE_MULTIPLE)) * TABLE_MULTIPLE
 
 
-def pad_rows(rows: _Rows, size: int, *, fill: int | None = None) -> _Rows:
+def pad_rows[Rows: (np.ndarray, jax.Array)](
+    rows: _Rows, size: int, *, fill: int | None = None
+) -> _Rows:
     """Lengthens the first axis to `size` with `fill`, or else with copies of the last row."""
     if len(rows) == size:
         return rows

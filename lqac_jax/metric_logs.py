@@ -13,6 +13,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+lazy from tensorboardX import event_file_writer, summary
+lazy from tensorboardX.proto import event_pb2
+
 from lqac_jax import checkpoints, distributed, errors, storage
 
 LINES = "metrics.jsonl"
@@ -79,9 +82,6 @@ def _lines(file: pathlib.Path) -> Iterator[_Write]:
 
 @contextlib.contextmanager
 def _events(folder: pathlib.Path) -> Iterator[_Write]:
-    from tensorboardX import event_file_writer, summary
-    from tensorboardX.proto import event_pb2
-
     folder.mkdir(exist_ok=True)
     # Unlike `SummaryWriter`, this has no queue that would hold back the last events.
     events = event_file_writer.EventsWriter(str(folder.resolve() / "events"))

@@ -43,7 +43,7 @@ class Queries:
     def __len__(self) -> int:
         return len(self.anchors)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Queries":
+    def __getitem__(self, rows: slice | np.ndarray) -> Queries:
         return Queries(self.shape, self.anchors[rows], self.relations[rows], self.concepts[rows])
 
 
@@ -58,7 +58,7 @@ class Algebra(Protocol[_T]):
     def complement(self, operand: _T) -> _T: ...
 
 
-def fold(shape: expressions.Expression, algebra: Algebra[_T]) -> _T:
+def fold[T](shape: expressions.Expression, algebra: Algebra[_T]) -> _T:
     """Interprets a shape from the leaves up. `r only X` is read as `not (r some not X)`."""
     return _fold(shape, algebra, [0, 0, 0])
 
@@ -74,7 +74,7 @@ def slot_counts(shape: expressions.Expression) -> tuple[int, int, int]:
     return anchors, relations, concepts
 
 
-def _fold(node: expressions.Expression, algebra: Algebra[_T], used: list[int]) -> _T:
+def _fold[T](node: expressions.Expression, algebra: Algebra[_T], used: list[int]) -> _T:
     parts = [_fold(child, algebra, used) for child in node.children]
     match node:
         case expressions.OneOf(names):

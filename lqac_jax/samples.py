@@ -66,8 +66,8 @@ class Source:
         strata = (np.arange(count)[:, None] + rng.random(shape))[held] / count
         places = np.minimum(strata.ravel() * self.size, self.size - 1).astype(int)
         right = rng.random(shape)[held].ravel()
-        wrong = rng.random((1 if shared else count, interface.BLOCK, num_negatives))
-        wrong = np.broadcast_to(wrong, (*shape, num_negatives))[held].reshape(len(places), -1)
+        chances = rng.random((1 if shared else count, interface.BLOCK, num_negatives))
+        wrong = np.broadcast_to(chances, (*shape, num_negatives))[held].reshape(len(places), -1)
         files = np.searchsorted(self._ends, places, "right")
         order = np.argsort(files, kind="stable")
         pieces = [
@@ -85,7 +85,7 @@ class Source:
         return Samples(*map(by_step, zip(*pieces, strict=True)))
 
     @functools.cached_property
-    def _files(self) -> list["_File"]:
+    def _files(self) -> list[_File]:
         files, start, unit = [], 0, "answers" if self.by_answers else "queries"
         for part in self.data.parts("train")[self.shape]:
             files.append(_File(part, self.task, unit, start, start + part.weight(self.task, unit)))

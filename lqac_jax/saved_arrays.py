@@ -102,7 +102,7 @@ def _needed(folder: pathlib.Path, chunks: Collection[str], template: Any) -> Ite
         # A scalar has one chunk and no axis.
         spans = [(n * size, (n + 1) * size) for n, size in zip(position, layout["chunks"])]  # noqa: B905
         for shard in shards.get(tuple(layout["shape"]), ()):
-            if all(map(_overlap, spans, shard)):
+            if all(map(_overlap, spans, shard, strict=True)):
                 yield chunk[0]
                 break
 

@@ -248,7 +248,7 @@ def _check_writable(folder: Location, kind: Format, replace: bool) -> None:
 def _manifest(folder: Location) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return {}
     return manifest if isinstance(manifest, dict) else {}
 

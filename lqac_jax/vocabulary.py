@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+lazy import rapidfuzz
+
 from lqac_jax import errors, expressions, iris
 
 
@@ -70,8 +72,6 @@ class Names:
         )
 
     def _closest(self, name: str) -> list[str]:
-        import rapidfuzz
-
         matches = rapidfuzz.process.extract(
             name[:200],
             sorted({*self.ids, *self._by_label, *self._by_synonym, *self._by_short_form}),

@@ -29,14 +29,6 @@ MODELS = {
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _quick_compilation():
-    """Nearly all the time here would go on optimising code that runs for an instant."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 def _network(layers, x):
     for layer in layers:
         y = x @ layer["kernel"] + layer["bias"]
@@ -303,7 +295,7 @@ import dataclasses
 
 from lqac_jax import config
 from lqac_jax.models.baselines import base
-from lqac_jax.models.baselines.base import jnp
+lazy import jax.numpy as jnp
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

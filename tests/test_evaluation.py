@@ -6,11 +6,15 @@ import pytest
 from scipy import sparse
 
 import lqac_jax
-from lqac_jax import datasets, models, parse, queries, ranking
+from lqac_jax import datasets, mesh, models, parse, queries, ranking
 
 
 class Fixed:
     """Scores 6, 5, ... 1, whatever the query."""
+
+    @property
+    def devices(self):
+        return mesh.make_mesh("2x2")
 
     def instances(self, batch):
         return np.tile(np.arange(6, 0, -1, dtype=np.float32), (len(batch), 1))

@@ -19,7 +19,7 @@ QUICK = Preparation(train_queries=5, eval_queries=1, holdout=0.2)
 FACTS = "".join(f"e{i % 17}\tr{i % 3}\te{i * i % 13}\n" for i in range(80))
 # No `__main__` guard, and workers would fail if they ran this script or imported JAX.
 SCRIPT = f"""
-import os, sys, time
+import signal, sys, time
 import lqac_data
 from lqac_data import Preparation
 
@@ -28,6 +28,7 @@ def report(progress):
         print("waiting", flush=True)
         time.sleep(100)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 try:
     sources = lqac_data.Sources(facts="facts")
     lqac_data.prepare(sources, "data", config={QUICK!r}, workers=2, report=report)

@@ -32,7 +32,7 @@ def _flags(**settings):
 def _pair(*words, second=()):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         joining = _flags(coordinator=f"127.0.0.1:{probe.getsockname()[1]}", num_processes=2)
-    settings = {"JAX_NUM_CPU_DEVICES": "1", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    settings = {"JAX_NUM_CPU_DEVICES": "1"}
     with contextlib.ExitStack() as stack:
         jobs = []
         for number, own in enumerate([(), second]):

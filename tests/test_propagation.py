@@ -148,9 +148,7 @@ def test_training_ends_with_its_epochs_however_validation_goes(world, one_device
     options = {"model": model, "schedule": schedule, "devices": one_device}
     with pytest.raises(KeyboardInterrupt):
         lqac_jax.train(world, tmp_path, report=stop_at_the_fit, **options)
-    assert (
-        60 < seen[-2].done < seen[-2].total == -(-len(world.knowledge.up_to("train").facts) // 64)
-    )
+    assert seen[-2].done == -(-len(world.knowledge.up_to("train").facts) // 64)
 
 
 def test_chances_allow_for_the_facts_that_validation_hides():

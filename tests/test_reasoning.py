@@ -146,7 +146,7 @@ def test_every_certain_answer_is_explained_without_a_guess():
         kb = naive.knowledge_base(rng, inverses=True)
         asked = Some(f"r{seed % 3}", naive.expression(rng, is_left=True, inverses=True))
         query = queries.bind(asked, kb.names)
-        explain = explanations.explainer(controls.TraversalScorer(kb), kb, query)
+        explain = explanations.explainer(controls.TraversalScorer(kb, None), kb, query)
         (statuses,) = traversal.statuses(kb, query)
         for entity in np.flatnonzero(statuses <= traversal.Status.ENTAILED):
             facts = explain(entity)

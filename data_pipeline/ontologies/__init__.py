@@ -1,5 +1,5 @@
 """Reads RDF, OWL and OBO files into facts, types, subclass rows and axioms."""
 
-from lqac_jax import lazy
+lazy from lqac_data.ontologies.reading import read
 
-__getattr__, __all__ = lazy.exports(__name__, {"reading": ["read"]})
+__all__ = ["read"]

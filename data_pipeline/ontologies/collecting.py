@@ -51,7 +51,7 @@ class Role(NamedTuple):
     name: str
     inverse: bool = False
 
-    def reversed(self) -> "Role":
+    def reversed(self) -> Role:
         return Role(self.name, not self.inverse)
 
     def restrict(

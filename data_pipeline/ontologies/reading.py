@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from lqac_data import statements, syntaxes
 from lqac_data.ontologies import collecting, obo, owl
 from lqac_jax import errors, storage
+lazy from lqac_data.ontologies import rdf, triples
 
 
 def read(
@@ -33,8 +34,6 @@ def read(
         elif syntax == syntaxes.OBO:
             obo.read(path, into)
         elif syntax in syntaxes.RDF:
-            from lqac_data.ontologies import triples
-
             document = triples.read(path, syntax, skip_bad_lines=skip_bad_lines)
             into.add_prefixes(document.prefixes)
             graphs.append((into.document, document.chunks))
@@ -49,7 +48,5 @@ def read(
             )
         into.said.notes.append(f"Read {path} as {syntax}{detail}.")
     if graphs:
-        from lqac_data.ontologies import rdf
-
         rdf.read(graphs, into)
     return into.finish()

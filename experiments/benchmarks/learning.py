@@ -143,7 +143,7 @@ def _questions(tasks: Sequence[Task]) -> None:
         runs = np.array([[way(task, config) for config in configs] for task in variants])
         means, lowest = (Figures(*own.T) for own in (runs.mean(axis=1), runs.min(axis=1)))
         yardstick = means.questions if yardstick is None else yardstick
-        cells = np.transpose([means.questions, means.recall, lowest.recall])
+        cells = np.transpose([means.questions, means.recall, lowest.recall]).tolist()
         share = np.mean(means.questions / yardstick)
         rows.append(
             [name, *("{:,.0f} / {:.3f} / {:.3f}".format(*own) for own in cells), f"{share:.2f}"]

@@ -12,12 +12,14 @@ from collections.abc import Callable, Mapping, Sequence
 import jax
 import numpy as np
 from absl import app, flags
+lazy import torch
 
 from lqac_jax import datasets, mesh, models, queries, ranking, updates
 from lqac_jax.kernels import tiling
 from lqac_jax.models import interface
 from lqac_jobs import display
 from lqac_jobs.benchmarks import ceilings
+lazy from lqac_jobs.benchmarks import eager
 
 _DATA = flags.DEFINE_string("data", None, "A folder written by `lqac prepare`.")
 _MESH = flags.DEFINE_string("mesh", "1x1", "Our devices, as DATAxENTITY.")
@@ -52,10 +54,6 @@ def ours(data: datasets.Dataset, config: models.Lqac, stepper: updates.Stepper) 
 
 def eager_pytorch(data: datasets.Dataset, config: models.Lqac) -> dict[str, Work]:
     """The yardstick on one device, with batches drawn beforehand and with our ranking."""
-    import torch
-
-    from lqac_jobs.benchmarks import eager
-
     on_gpu = jax.default_backend() == "gpu"
     torch.backends.cuda.matmul.allow_tf32 = True  # As ours.
     model = eager.Eager(config, data.knowledge.up_to("train"), "cuda" if on_gpu else "cpu")

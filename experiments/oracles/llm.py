@@ -155,7 +155,7 @@ def _post(
     try:
         choice = response.json()["choices"][0]
         content = choice["message"]["content"]
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise errors.InputError(f"{place} is not an OpenAI-compatible chat endpoint.") from None
     return content if isinstance(content, str) else "", choice.get("finish_reason") == "length"
 

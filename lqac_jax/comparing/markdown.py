@@ -103,7 +103,7 @@ def _columns(data: _Data, names: Sequence[str], task: str, metric: str) -> dict[
 
     return {
         column.name: [
-            *map(shown, column.cells, (own.get(column.name, {}) for own in figures)),
+            *map(shown, column.cells, (own.get(column.name, {}) for own in figures), strict=True),
             f"{column.num_queries:,}",
         ]
         for column in tables.columns(entries, data["queries"][task], task, metric)

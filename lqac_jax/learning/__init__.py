@@ -1,17 +1,30 @@
 """PAC learning of concept inclusions from an oracle (docs/learning.md)."""
 
-from lqac_jax import lazy
+lazy from lqac_jax.learning.base_set import class_names, restrictions
+lazy from lqac_jax.learning.oracles import from_data, from_model, from_ontology
+lazy from lqac_jax.learning.parts import assertions, terminology
+lazy from lqac_jax.learning.questions import Conflict, Expert, Question, Stop, Withdraw
+lazy from lqac_jax.learning.results import Learned
+lazy from lqac_jax.learning.scores import compare
+lazy from lqac_jax.learning.session import learn
+lazy from lqac_jax.learning.settings import Evidence, Learning
 
-__getattr__, __all__ = lazy.exports(
-    __name__,
-    {
-        "base_set": ["class_names", "restrictions"],
-        "oracles": ["from_data", "from_model", "from_ontology"],
-        "parts": ["assertions", "terminology"],
-        "questions": ["Conflict", "Expert", "Question", "Stop", "Withdraw"],
-        "results": ["Learned"],
-        "scores": ["compare"],
-        "session": ["learn"],
-        "settings": ["Evidence", "Learning"],
-    },
-)
+__all__ = [
+    "Conflict",
+    "Evidence",
+    "Expert",
+    "Learned",
+    "Learning",
+    "Question",
+    "Stop",
+    "Withdraw",
+    "assertions",
+    "class_names",
+    "compare",
+    "from_data",
+    "from_model",
+    "from_ontology",
+    "learn",
+    "restrictions",
+    "terminology",
+]

@@ -90,7 +90,7 @@ def _check_header(line: bytes, path: pathlib.Path) -> None:
     try:
         header = json.loads(line)
         is_ours, is_later = header["format"] == FORMAT.name, header["version"] > FORMAT.version
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         is_ours = is_later = False
     if not is_ours:
         raise errors.InputError(f"{path} is not a file of answers; name a new one.")

@@ -1,20 +1,15 @@
 """Experts that need no person: an ontology, a data set, a trained model."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from lqac_jax import axioms, errors, expressions, iris, knowledge, queries, traversal
 from lqac_jax.learning import base_set, horn, questions, settings
-
-if TYPE_CHECKING:
-    from lqac_jax import runs
+lazy from lqac_jax import mesh, runs
 
 _LEAST_DEGREE = 0.01  # Smaller ones count as 0, which keeps a model's fuzzy sets sparse.
 
@@ -68,8 +63,6 @@ def from_model(
 def _fuzzy_set(run: runs.Run, query: queries.Queries) -> sparse.csr_array:
     """Known members have degree 1. Where scores are no probabilities, another entity's degree is
     the share of the known members that it outscores."""
-    from lqac_jax import mesh
-
     is_known = traversal.answers(run.data.knowledge.whole, query).toarray()[0]
     (scores,) = mesh.unpadded(run.scorer.instances(query), 1, len(is_known))
     if run.model.is_calibrated:
@@ -85,7 +78,9 @@ def _inclusion(
 ) -> questions.Expert:
     """Compares `sum(min(premise, conclusion))` with `sum(premise)`, over (members, entities)."""
     degrees, is_exact = degrees.sorted_indices(), kind == "data" and confidence == 1
-    spans = dict(zip(members, map(slice, degrees.indptr, degrees.indptr[1:]), strict=True))
+    spans = dict(
+        zip(members, map(slice, degrees.indptr[:-1], degrees.indptr[1:], strict=True), strict=True)
+    )
 
     @functools.lru_cache(16)
     def intersection(premise: tuple[expressions.Expression, ...]) -> tuple[np.ndarray, float]:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
+lazy from scipy import special
+
 from lqac_jax import axioms, expressions
 from lqac_jax.learning import questions
 
@@ -38,8 +40,6 @@ class Check(NamedTuple):
         >>> round(Check(300, 0).upper_bound, 4)
         0.0099
         """
-        from scipy import special
-
         right = self.samples - self.errors
         return float(special.betaincinv(self.errors + 1, right, 0.95)) if right else 1.0
 

@@ -1,18 +1,19 @@
 """The models by name, each as its settings. Their code, and JAX, is imported on first use."""
 
-from __future__ import annotations
-
 import dataclasses
 import pkgutil
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
+
+lazy import jax
 
 from lqac_jax import config, errors
-
-if TYPE_CHECKING:
-    import jax
-
-    from lqac_jax import datasets, knowledge
-    from lqac_jax.models import interface
+lazy from lqac_jax import datasets, knowledge
+lazy from lqac_jax.models import controls, interface
+lazy from lqac_jax.models.lqac import objective as lqac_objective
+lazy from lqac_jax.models.lqac import operators
+lazy from lqac_jax.models.lqac import scorer as lqac_scorer
+lazy from lqac_jax.models.propagation import objective as propagation_objective
+lazy from lqac_jax.models.propagation import scorer as propagation_scorer
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -72,21 +73,15 @@ class Propagation(Model):
             raise errors.InputError(f"dim must be even, not {self.dim}.")
 
     def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
-        from lqac_jax.models.propagation import scorer
-
-        return scorer.init(self, kb)
+        return propagation_scorer.init(self, kb)
 
     def objective(self, data: datasets.Dataset) -> interface.Objective:
-        from lqac_jax.models.propagation import objective
-
-        return objective.build(self, data)
+        return propagation_objective.build(self, data)
 
     def scorer(
         self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
     ) -> interface.Scorer:
-        from lqac_jax.models.propagation import scorer
-
-        return scorer.Scorer(self, params, kb, mesh)
+        return propagation_scorer.Scorer(self, params, kb, mesh)
 
     def caveat(self, params: interface.Params) -> str | None:
         if params["calibration"].any():
@@ -123,21 +118,15 @@ class Lqac(Model):
     instantiation_loss: bool = config.setting(True, "Learn from the type rows.")
 
     def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
-        from lqac_jax.models.lqac import operators
-
         return operators.init(self, key, kb)
 
     def objective(self, data: datasets.Dataset) -> interface.Objective:
-        from lqac_jax.models.lqac import objective
-
-        return objective.build(self, data)
+        return lqac_objective.build(self, data)
 
     def scorer(
         self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
     ) -> interface.Scorer:
-        from lqac_jax.models.lqac import scorer
-
-        return scorer.Scorer(self, params, kb, mesh)
+        return lqac_scorer.Scorer(self, params, kb, mesh)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -149,8 +138,6 @@ class Popularity(Model):
     def scorer(
         self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
     ) -> interface.Scorer:
-        from lqac_jax.models import controls
-
         return controls.PopularityScorer(kb, mesh)
 
 
@@ -163,8 +150,6 @@ class Traversal(Model):
     def scorer(
         self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
     ) -> interface.Scorer:
-        from lqac_jax.models import controls
-
         return controls.TraversalScorer(kb, mesh)
 
 
@@ -175,9 +160,13 @@ _FILED = (
     "lqac_jax.models.baselines.betae:Betae",
     "lqac_jax.models.baselines.fuzzqe:Fuzzqe",
 )
-MODELS: dict[str, type[Model]] = {
-    model.name: model
-    for model in (Propagation, Lqac, *map(pkgutil.resolve_name, _FILED), Popularity, Traversal)
-}
+_ALL: list[type[Model]] = [
+    Propagation,
+    Lqac,
+    *map(pkgutil.resolve_name, _FILED),
+    Popularity,
+    Traversal,
+]
+MODELS = {model.name: model for model in _ALL}
 CONTROLS = (Popularity(), Traversal())
 DEFAULT = Propagation()

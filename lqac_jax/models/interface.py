@@ -1,17 +1,13 @@
 """What the trainer, the evaluator and `ask` need from a model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
+lazy import optax
 
 from lqac_jax import progress, queries
-
-if TYPE_CHECKING:
-    import optax
 
 Params = dict[str, Any]
 Scores = jax.Array | np.ndarray

@@ -1,7 +1,6 @@
 """An OWL 2 EL reasoner over a knowledge base (docs/reasoning.md)."""
 
-from lqac_jax import lazy
+lazy from lqac_jax.reasoning.export import write_entailments
+lazy from lqac_jax.reasoning.reasoner import Inconsistent, Reasoner
 
-__getattr__, __all__ = lazy.exports(
-    __name__, {"export": ["write_entailments"], "reasoner": ["Inconsistent", "Reasoner"]}
-)
+__all__ = ["Inconsistent", "Reasoner", "write_entailments"]

@@ -1,7 +1,5 @@
 """What follows from a knowledge base and its axioms."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar

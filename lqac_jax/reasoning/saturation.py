@@ -150,5 +150,5 @@ def matrix(sets: Sequence[Collection[int]], nodes: Sequence[int]) -> sparse.csr_
     offsets = np.cumsum([0, *map(len, sets)])
     held = np.fromiter(itertools.chain.from_iterable(sets), np.int32, offsets[-1])
     wanted = np.array(nodes, np.int32)
-    width = 1 + max(held.max(initial=0), wanted.max(initial=0))
+    width = 1 + int(max(held.max(initial=0), wanted.max(initial=0)))
     return knowledge.from_lists(offsets, held, width)[:, wanted]

@@ -1,18 +1,13 @@
 """What a knowledge base's axioms add to it, as the tables of `knowledge.ENTAILED`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from lqac_jax import knowledge
 from lqac_jax.reasoning import paths, saturation
-
-if TYPE_CHECKING:
-    from lqac_jax.reasoning import reasoner
+lazy from lqac_jax.reasoning import reasoner
 
 
 def _rows(matrix: sparse.csr_array) -> np.ndarray:

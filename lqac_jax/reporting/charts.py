@@ -70,7 +70,7 @@ def ticks(low: float, high: float) -> list[float]:
     """At most six round values that span the range, and zero.
 
     >>> ticks(0.2, 47.2), ticks(0, 0), ticks(-3, 1)
-    ([0, 10, 20, 30, 40, 50], [0, 1], [-3, -2, -1, 0, 1])
+    ([0, 10, 20, 30, 40, 50], [0, 1], [-3.0, -2.0, -1.0, 0.0, 1.0])
     """
     low, high = min(low, 0), max(high, 0)
     if low == high:

@@ -1,33 +1,23 @@
 """What a query embedding model must define. Training and scoring follow from it.
 
 A model's file holds its settings as well as its formulas, and `lqac --help` reads those. So it
-takes `jax` and `jnp` from here, where they are imported on first use.
+imports JAX, and whatever uses it, with `lazy`.
 """
-
-from __future__ import annotations
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from lqac_jax import config, lazy, models
+lazy import jax
+lazy import jax.numpy as jnp
+lazy import optax
 
-if TYPE_CHECKING:
-    import jax
-    import jax.numpy as jnp
-    import optax
-
-    from lqac_jax import datasets, knowledge
-    from lqac_jax.models import interface
-    from lqac_jax.models.baselines import pairwise, special
-else:
-    jax, jnp, optax = map(lazy.module, ("jax", "jax.numpy", "optax"))
-    pairwise = lazy.module("lqac_jax.models.baselines.pairwise")
-    special = lazy.module("lqac_jax.models.baselines.special")
-
-__all__ = ["Baseline", "Networks", "jax", "jnp", "optax", "pairwise", "special"]
+from lqac_jax import config, models
+lazy from lqac_jax import datasets, knowledge
+lazy from lqac_jax.models import interface
+lazy from lqac_jax.models.baselines import embedding, objective, pairwise, scorer
 
 _T = TypeVar("_T")
 Networks = dict[str, Any]
@@ -104,20 +94,14 @@ class Baseline(models.Model):
         return jax.random.uniform(key, (count, width), minval=-limit, maxval=limit)
 
     def init(self, key: jax.Array, kb: knowledge.KnowledgeBase) -> interface.Params:
-        from lqac_jax.models.baselines import embedding
-
         return embedding.init(self, key, kb)
 
     def objective(self, data: datasets.Dataset) -> interface.Objective:
-        from lqac_jax.models.baselines import objective
-
         return objective.build(self, data)
 
     def scorer(
         self, params: interface.Params, kb: knowledge.KnowledgeBase, mesh: jax.sharding.Mesh
     ) -> interface.Scorer:
-        from lqac_jax.models.baselines import scorer
-
         return scorer.Scorer(self, params, kb, mesh)
 
     def caveat(self, params: interface.Params) -> str | None:
@@ -126,7 +110,7 @@ class Baseline(models.Model):
         return f"{self.name} has no negation, so validation and evaluation leave such queries out."
 
 
-def default(name: str, value: _T) -> _T:
+def default[T](name: str, value: _T) -> _T:
     """One of `Baseline`'s settings, with another default."""
     return dataclasses.field(default=value, metadata=Baseline.__dataclass_fields__[name].metadata)
 
@@ -161,5 +145,5 @@ def attend(layers: list[Networks], operands: Sequence[jax.Array]) -> jax.Array:
     top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, scores))
     weights = [jnp.exp(own - top)[:, None] for own in scores]
     parts = (own.reshape(len(top), -1, top.shape[1]) for own in operands)
-    mean = sum(map(jnp.multiply, weights, parts)) / functools.reduce(jnp.add, weights)
+    mean = sum(map(jnp.multiply, weights, parts, strict=True)) / functools.reduce(jnp.add, weights)
     return mean.reshape(len(top), -1)

@@ -1,12 +1,13 @@
 """BetaE (Ren and Leskovec, 2020): queries and entities are vectors of Beta distributions."""
 
-from __future__ import annotations
-
 import dataclasses
+
+lazy import jax
+lazy import jax.numpy as jnp
 
 from lqac_jax import config
 from lqac_jax.models.baselines import base
-from lqac_jax.models.baselines.base import Networks, jax, jnp, special
+lazy from lqac_jax.models.baselines import special
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,23 +23,23 @@ class Betae(base.Baseline):
     def entity_rows(self, key: jax.Array, count: int) -> jax.Array:
         return self.uniform(key, count, 2 * self.dim)
 
-    def networks(self, key: jax.Array) -> Networks:
+    def networks(self, key: jax.Array) -> base.Networks:
         dim, keys = self.dim, jax.random.split(key)
         return {
             "hop": base.network(keys[0], 3 * dim, self.hidden, self.hidden, 2 * dim),
             "attention": base.network(keys[1], 2 * dim, 2 * dim, dim),
         }
 
-    def anchor(self, networks: Networks, rows: jax.Array) -> jax.Array:
+    def anchor(self, networks: base.Networks, rows: jax.Array) -> jax.Array:
         return _positive(rows)
 
-    def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
+    def hop(self, networks: base.Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
         return _positive(base.through(networks["hop"], jnp.hstack([query, relation])))
 
-    def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+    def intersection(self, networks: base.Networks, *operands: jax.Array) -> jax.Array:
         return base.attend(networks["attention"], operands)
 
-    def complement(self, networks: Networks, query: jax.Array) -> jax.Array:
+    def complement(self, networks: base.Networks, query: jax.Array) -> jax.Array:
         return 1 / query
 
     def candidates(self, rows: jax.Array) -> jax.Array:

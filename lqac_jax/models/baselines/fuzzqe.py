@@ -1,13 +1,15 @@
 """FuzzQE (Chen, Hu and Sun, 2022), as released: a query is a vector of degrees in [0, 1]."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 
+lazy import jax
+lazy import jax.numpy as jnp
+lazy import optax
+
 from lqac_jax import config
 from lqac_jax.models.baselines import base
-from lqac_jax.models.baselines.base import Networks, jax, jnp, optax, pairwise
+lazy from lqac_jax.models.baselines import pairwise
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,7 +30,7 @@ class Fuzzqe(base.Baseline):
     def relation_rows(self, key: jax.Array, count: int) -> jax.Array:
         return jax.nn.initializers.xavier_normal()(key, (count, self.bases))
 
-    def networks(self, key: jax.Array) -> Networks:
+    def networks(self, key: jax.Array) -> base.Networks:
         keys = jax.random.split(key)
         maps = jax.random.orthogonal(keys[0], self.dim, (self.bases,))
         return {
@@ -36,23 +38,23 @@ class Fuzzqe(base.Baseline):
             "offsets": jax.nn.initializers.xavier_normal()(keys[1], (self.bases, self.dim)),
         }
 
-    def anchor(self, networks: Networks, rows: jax.Array) -> jax.Array:
+    def anchor(self, networks: base.Networks, rows: jax.Array) -> jax.Array:
         return jnp.clip(rows, 0, 1)
 
-    def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
+    def hop(self, networks: base.Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
         # One product with all the maps: no sample's own matrix is ever formed.
         mixed = (relation[:, :, None] * query[:, None]).reshape(len(query), -1)
         moved = pairwise.product(mixed, networks["maps"]) + relation @ networks["offsets"]
         moved -= moved.mean(axis=1, keepdims=True)
         return jnp.clip(moved * jax.lax.rsqrt((moved**2).mean(axis=1, keepdims=True) + 1e-5), 0, 1)
 
-    def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+    def intersection(self, networks: base.Networks, *operands: jax.Array) -> jax.Array:
         return functools.reduce(jnp.minimum, operands)
 
-    def union(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+    def union(self, networks: base.Networks, *operands: jax.Array) -> jax.Array:
         return functools.reduce(jnp.maximum, operands)
 
-    def complement(self, networks: Networks, query: jax.Array) -> jax.Array:
+    def complement(self, networks: base.Networks, query: jax.Array) -> jax.Array:
         return 1 - query
 
     def candidates(self, rows: jax.Array) -> jax.Array:

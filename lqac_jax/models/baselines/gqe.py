@@ -1,11 +1,11 @@
 """GQE (Hamilton et al., 2018), in the form of the BetaE benchmark: a query is a point."""
 
-from __future__ import annotations
-
 import dataclasses
 
+lazy import jax
+
 from lqac_jax.models.baselines import base
-from lqac_jax.models.baselines.base import Networks, jax, pairwise
+lazy from lqac_jax.models.baselines import pairwise
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -16,13 +16,13 @@ class Gqe(base.Baseline):
 
     dim: int = base.default("dim", 800)
 
-    def networks(self, key: jax.Array) -> Networks:
+    def networks(self, key: jax.Array) -> base.Networks:
         return {"attention": base.network(key, self.dim, self.dim, self.dim)}
 
-    def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
+    def hop(self, networks: base.Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
         return query + relation
 
-    def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+    def intersection(self, networks: base.Networks, *operands: jax.Array) -> jax.Array:
         return base.attend(networks["attention"], operands)
 
     def logits(self, queries: jax.Array, candidates: jax.Array) -> jax.Array:

@@ -18,7 +18,7 @@ class Node:
 
     name: str
     size: int
-    operands: Sequence["Node"] = ()
+    operands: Sequence[Node] = ()
 
 
 def node(operator: str, *operands: Node) -> Node:

@@ -1,13 +1,14 @@
 """Query2box (Ren, Hu and Leskovec, 2020): a query is a box, and an entity a point."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 
+lazy import jax
+lazy import jax.numpy as jnp
+
 from lqac_jax import config
 from lqac_jax.models.baselines import base
-from lqac_jax.models.baselines.base import Networks, jax, jnp, pairwise
+lazy from lqac_jax.models.baselines import pairwise
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,17 +25,17 @@ class Q2b(base.Baseline):
         centres, widths = jnp.split(self.uniform(key, count, 2 * self.dim), 2, axis=1)
         return jnp.hstack([centres, abs(widths)])
 
-    def networks(self, key: jax.Array) -> Networks:
+    def networks(self, key: jax.Array) -> base.Networks:
         keys = zip(("attention", "shrink"), jax.random.split(key), strict=True)
         return {name: base.network(own, self.dim, self.dim, self.dim) for name, own in keys}
 
-    def anchor(self, networks: Networks, rows: jax.Array) -> jax.Array:
+    def anchor(self, networks: base.Networks, rows: jax.Array) -> jax.Array:
         return jnp.hstack([rows, jnp.zeros_like(rows)])
 
-    def hop(self, networks: Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
+    def hop(self, networks: base.Networks, query: jax.Array, relation: jax.Array) -> jax.Array:
         return query + relation
 
-    def intersection(self, networks: Networks, *operands: jax.Array) -> jax.Array:
+    def intersection(self, networks: base.Networks, *operands: jax.Array) -> jax.Array:
         centres, widths = zip(*(jnp.hsplit(own, 2) for own in operands), strict=True)
         each, pooled = networks["shrink"]
         hidden = jnp.split(jax.nn.relu(base.linear(each, jnp.vstack(widths))), len(widths))

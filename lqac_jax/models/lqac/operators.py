@@ -38,7 +38,7 @@ class Gate(NamedTuple):
     """An "and", "or" or "not" of formulas."""
 
     operator: str
-    operands: tuple["Atom | Gate", ...]
+    operands: tuple[Atom | Gate, ...]
 
 
 Formula = Atom | Gate

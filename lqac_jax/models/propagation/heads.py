@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import optax
 
 from lqac_jax.models import interface
 
@@ -61,8 +62,6 @@ def fit(
     decay: float,
 ) -> Any:
     """Minimises `loss(params, rows)` over random rows of a tree of arrays, with AdamW."""
-    import optax
-
     num_rows = len(jax.tree.leaves(table)[0])
     num_steps = int(np.clip(epochs * num_rows / batch_size, 20, 1_500))
     decayed = jax.tree.map(lambda leaf: leaf.ndim == 2, params)

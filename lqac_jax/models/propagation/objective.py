@@ -32,7 +32,7 @@ def build(config: models.Propagation, data: datasets.Dataset) -> interface.Objec
 
     def init(key: jax.Array) -> interface.Params:
         shapes = ((size, config.dim), (mesh.padded_size(2 * kb.num_relations), config.dim))
-        entities, relations = map(jax.random.normal, jax.random.split(key), shapes)
+        entities, relations = map(jax.random.normal, jax.random.split(key), shapes, strict=True)
         # Relations start as the identity, so linked entities are drawn together from step one.
         relations = (1e-3 * relations).at[:, : config.dim // 2].add(1)
         type_map = jnp.zeros((_CODE_SIZE, config.dim))

@@ -113,7 +113,7 @@ class Scorer:
     def _members(self) -> known.Entries:
         return known.members(self.kb.entailed_members, self.devices)
 
-    def _fold(self, batch: queries.Queries) -> "_Set":
+    def _fold(self, batch: queries.Queries) -> _Set:
         return queries.fold(batch.shape, _Propagate(self, batch))
 
     def _raw(self, batch: queries.Queries) -> tuple[interface.Scores, ...]:
