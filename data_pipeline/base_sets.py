@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 from lqac_data import text
 from lqac_jax import axioms, errors, expressions, storage, vocabulary
 from lqac_jax.learning import base_set, questions
 
-_T = TypeVar("_T")
 # Quoted names are matched too, so that a sign inside one is passed over.
 _SIGN = re.compile(r"(?<![^\s({,])'(?:[^'\\]|\\.)*'|(⊑|(?<!\S)SubClassOf:?(?!\S))", re.IGNORECASE)
 
@@ -49,8 +47,8 @@ def read_questions(
     return _each_line(path, "questions", question)
 
 
-def _each_line[T](path: storage.PathLike, what: str, parse: Callable[[str], _T]) -> list[_T]:
-    parsed: dict[str, _T] = {}
+def _each_line[T](path: storage.PathLike, what: str, parse: Callable[[str], T]) -> list[T]:
+    parsed: dict[str, T] = {}
     found = []
     for number, line in enumerate(map(str.strip, text.read(path).split("\n")), start=1):
         if line.strip(",;") and not line.startswith("#"):

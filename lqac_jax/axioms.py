@@ -6,7 +6,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from lqac_jax import expressions, iris, vocabulary
 
@@ -170,15 +170,14 @@ def is_consequence(expression: expressions.Expression) -> bool:
     return False
 
 
-_Named = TypeVar("_Named", bound=Axiom | expressions.Expression)
 _NAME_FIELDS = {"name": "concept", "names": "entity"} | dict.fromkeys(
     ("relation", "chain", "sup", "first", "second"), "relation"
 )
 
 
 def renamed[Named: Axiom | expressions.Expression](
-    item: _Named, rename: Callable[[str, str], str]
-) -> _Named:
+    item: Named, rename: Callable[[str, str], str]
+) -> Named:
     """An axiom or expression with each name replaced by `rename(kind, name)`.
 
     `kind` is "entity", "relation" or "concept".
@@ -207,8 +206,8 @@ def shown(names: vocabulary.Names, number: int) -> str:
 
 
 def labelled[Named: Axiom | expressions.Expression](
-    item: _Named, names: vocabulary.Vocabulary
-) -> _Named:
+    item: Named, names: vocabulary.Vocabulary
+) -> Named:
     """An axiom or expression as it is shown: with labels in place of the ids that have one."""
     spaces = {space.kind: space for space in names}
 

@@ -6,21 +6,19 @@ The command line builds its flags from these fields, so this module imports noth
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from lqac_jax import errors
 
-_T = TypeVar("_T")
-
 
 def setting[T](
-    default: _T,
+    default: T,
     meaning: str,
     *,
     least: float = -math.inf,
     most: float = math.inf,
     choices: Sequence[str] = (),
-) -> _T:
+) -> T:
     """A field of a `Settings` class. The bounds are inclusive."""
     metadata = {"help": meaning, "least": least, "most": most, "choices": choices}
     return dataclasses.field(default=default, metadata=metadata)

@@ -5,7 +5,7 @@ the others. So a caller's mesh serves too, whatever its axes are called.
 """
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,8 +22,6 @@ TABLES = ("entities", "relations", "concepts", "codes")
 TABLE_MULTIPLE = 256
 
 Mesh = jax.sharding.Mesh
-_Tree = TypeVar("_Tree")
-_Rows = TypeVar("_Rows", np.ndarray, jax.Array)
 
 
 def make_mesh(layout: str | None = None) -> Mesh:
@@ -76,12 +74,12 @@ def sharding(layout: jax.P, devices: Mesh) -> jax.NamedSharding:
     return jax.NamedSharding(devices, spec(layout, devices))
 
 
-def layouts[Tree](tree: _Tree) -> _Tree:
+def layouts[Tree](tree: Tree) -> Tree:
     """For each leaf of parameters or optimiser state: a table is split, and the rest is whole."""
     return jax.tree.map_with_path(lambda path, _: TABLE if table_at(path) else WHOLE, tree)
 
 
-def shardings[Tree](tree: _Tree, devices: Mesh) -> _Tree:
+def shardings[Tree](tree: Tree, devices: Mesh) -> Tree:
     """Where each leaf of a model's parameters belongs on a mesh, for `jax.device_put`."""
     return jax.tree.map(lambda layout: sharding(layout, devices), layouts(tree))
 
@@ -97,7 +95,7 @@ def place(array: np.ndarray, layout: jax.P, devices: Mesh) -> jax.Array:
     return jax.make_array_from_callback(array.shape, sharding(layout, devices), array.__getitem__)
 
 
-def place_params[Tree](params: _Tree, devices: Mesh) -> _Tree:
+def place_params[Tree](params: Tree, devices: Mesh) -> Tree:
     """Puts those parameters that are on the host where they belong."""
 
     def placed(leaf: Any, layout: jax.P) -> jax.Array:
@@ -140,8 +138,8 @@ def padded_size(num_rows: int) -> int:
 
 
 def pad_rows[Rows: (np.ndarray, jax.Array)](
-    rows: _Rows, size: int, *, fill: int | None = None
-) -> _Rows:
+    rows: Rows, size: int, *, fill: int | None = None
+) -> Rows:
     """Lengthens the first axis to `size` with `fill`, or else with copies of the last row."""
     if len(rows) == size:
         return rows

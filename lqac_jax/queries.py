@@ -6,7 +6,7 @@ numbers that fill its slots, so they form a batch.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from lqac_jax import errors, expressions, vocabulary
 
 MAX_NAMES = 5_000
 
-_T = TypeVar("_T")
 _BLANK = "_"
 _NOTHING = expressions.OneOf(())
 _BUILT_IN = {
@@ -47,18 +46,18 @@ class Queries:
         return Queries(self.shape, self.anchors[rows], self.relations[rows], self.concepts[rows])
 
 
-class Algebra(Protocol[_T]):
+class Algebra[T](Protocol):
     """One meaning for each operator. Slots are columns of the matching `Queries` array."""
 
-    def anchors(self, slots: slice) -> _T: ...
-    def concept(self, slot: int) -> _T: ...
-    def hop(self, slot: int, source: _T) -> _T: ...
-    def intersection(self, operands: Sequence[_T]) -> _T: ...
-    def union(self, operands: Sequence[_T]) -> _T: ...
-    def complement(self, operand: _T) -> _T: ...
+    def anchors(self, slots: slice) -> T: ...
+    def concept(self, slot: int) -> T: ...
+    def hop(self, slot: int, source: T) -> T: ...
+    def intersection(self, operands: Sequence[T]) -> T: ...
+    def union(self, operands: Sequence[T]) -> T: ...
+    def complement(self, operand: T) -> T: ...
 
 
-def fold[T](shape: expressions.Expression, algebra: Algebra[_T]) -> _T:
+def fold[T](shape: expressions.Expression, algebra: Algebra[T]) -> T:
     """Interprets a shape from the leaves up. `r only X` is read as `not (r some not X)`."""
     return _fold(shape, algebra, [0, 0, 0])
 
@@ -74,7 +73,7 @@ def slot_counts(shape: expressions.Expression) -> tuple[int, int, int]:
     return anchors, relations, concepts
 
 
-def _fold[T](node: expressions.Expression, algebra: Algebra[_T], used: list[int]) -> _T:
+def _fold[T](node: expressions.Expression, algebra: Algebra[T], used: list[int]) -> T:
     parts = [_fold(child, algebra, used) for child in node.children]
     match node:
         case expressions.OneOf(names):

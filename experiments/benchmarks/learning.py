@@ -143,10 +143,10 @@ def _questions(tasks: Sequence[Task]) -> None:
         runs = np.array([[way(task, config) for config in configs] for task in variants])
         means, lowest = (Figures(*own.T) for own in (runs.mean(axis=1), runs.min(axis=1)))
         yardstick = means.questions if yardstick is None else yardstick
-        cells = np.transpose([means.questions, means.recall, lowest.recall]).tolist()
+        cells = np.column_stack([means.questions, means.recall, lowest.recall]).tolist()
         share = np.mean(means.questions / yardstick)
         rows.append(
-            [name, *("{:,.0f} / {:.3f} / {:.3f}".format(*own) for own in cells), f"{share:.2f}"]
+            [name, *itertools.starmap("{:,.0f} / {:.3f} / {:.3f}".format, cells), f"{share:.2f}"]
         )
     header = ["Asking", *(task.name for task in tasks), "Mean share"]
     display.table("Mean questions / mean recall / lowest recall", header, rows, left=1)

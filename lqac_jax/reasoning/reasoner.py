@@ -2,15 +2,12 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from lqac_jax import axioms, errors, expressions, knowledge, vocabulary
 from lqac_jax.reasoning import individuals, proofs, rules, saturation, tables, unnamed
-
-_T = TypeVar("_T")
 
 
 class Inconsistent(errors.InputError):
@@ -211,7 +208,7 @@ class Reasoner:
             nodes += parts
         return self.close(nodes)
 
-    def _stable(self, compute: Callable[[], _T]) -> _T:
+    def _stable[T](self, compute: Callable[[], T]) -> T:
         """Repeats a computation if it opened a context about an entity that had more to tell."""
         result = compute()
         if self.contexts.about:

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 lazy import jax
 lazy import jax.numpy as jnp
@@ -19,7 +19,6 @@ lazy from lqac_jax import datasets, knowledge
 lazy from lqac_jax.models import interface
 lazy from lqac_jax.models.baselines import embedding, objective, pairwise, scorer
 
-_T = TypeVar("_T")
 Networks = dict[str, Any]
 
 
@@ -110,7 +109,7 @@ class Baseline(models.Model):
         return f"{self.name} has no negation, so validation and evaluation leave such queries out."
 
 
-def default[T](name: str, value: _T) -> _T:
+def default[T](name: str, value: T) -> T:
     """One of `Baseline`'s settings, with another default."""
     return dataclasses.field(default=value, metadata=Baseline.__dataclass_fields__[name].metadata)
 
