@@ -1,1 +1,1 @@
-"""Speed and memory benchmarks. See docs/benchmarks.md."""
+"""Speed and memory benchmarks. See docs/results.md."""
