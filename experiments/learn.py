@@ -12,6 +12,9 @@ Oracles:
 Every answer is saved as it is given. Repeat the command to go on after a stop.
 """
 
+# Keeps the dataclass below from resolving the lazy imports in its annotations.
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import json
