@@ -12,9 +12,6 @@ Oracles:
 Every answer is saved as it is given. Repeat the command to go on after a stop.
 """
 
-# Keeps the dataclass below from resolving the lazy imports in its annotations.
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import json
@@ -99,14 +96,19 @@ def run(fv: flags.FlagValues) -> None:
     display.say(f"{origin}Wrote {fv.out}; the answers are in {answers}.")
 
 
+# A dataclass evaluates its annotations, which would end these lazy imports. An alias waits.
+type _Knowledge = knowledge.KnowledgeBase
+type _Run = runs.Run
+
+
 @dataclasses.dataclass(frozen=True)
 class _Task:
     """What is known, and whatever the oracle answers from."""
 
-    kb: knowledge.KnowledgeBase
+    kb: _Knowledge
     ontology: Sequence[axioms.Axiom] | None = None
-    examples: knowledge.KnowledgeBase | None = None
-    trained: runs.Run | None = None
+    examples: _Knowledge | None = None
+    trained: _Run | None = None
 
 
 @contextlib.contextmanager

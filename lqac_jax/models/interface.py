@@ -13,6 +13,7 @@ Params = dict[str, Any]
 Scores = jax.Array | np.ndarray
 # Given the number of samples in a batch, says which of them this process holds.
 Share = Callable[[int], slice]
+type _Optimizer = optax.GradientTransformation  # An alias keeps the import lazy.
 
 BLOCK = 32  # Training steps whose batches are drawn together.
 
@@ -90,7 +91,7 @@ class Objective(NamedTuple):
     init: Callable[[jax.Array], Params]
     draw: Callable[[int, int, Share], Batch]
     loss: Callable[[Params, Batch], jax.Array]
-    optimizer: optax.GradientTransformation
+    optimizer: _Optimizer
     checks: Checks
     num_steps: int | None = None
     constants: Mapping[str, np.ndarray] = {}
