@@ -81,6 +81,7 @@ def _absl_main(argv: list[str]) -> int:
     except BrokenPipeError:  # Piped into `head`. SIGPIPE would end a job for any closed socket too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    gc.freeze()  # Spares the collection on leaving, which would walk all that JAX imported.
     return status
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from lqac_jax import knowledge
 
@@ -66,11 +66,22 @@ class Summarizer:
     def _p_value(self, overlap: int, num_answers: int, size: int) -> float:
         """The upper tail of the hypergeometric distribution, corrected."""
         population, num_tested = self._totals
-        counts = np.arange(overlap, min(num_answers, size) + 1)
-        ways = _log_choose(size, counts) + _log_choose(population - size, num_answers - counts)
-        return min(
-            1.0, num_tested * float(np.exp(ways - _log_choose(population, num_answers)).sum())
+        counts = np.arange(
+            max(overlap, num_answers + size - population), min(num_answers, size) + 1
         )
+        ways = self._log_choose(size, counts) + self._log_choose(
+            population - size, num_answers - counts
+        )
+        return min(
+            1.0, num_tested * float(np.exp(ways - self._log_choose(population, num_answers)).sum())
+        )
+
+    def _log_choose(self, n: int, k: int | np.ndarray) -> np.ndarray:
+        return self._log_factorials[n] - self._log_factorials[k] - self._log_factorials[n - k]
+
+    @functools.cached_property
+    def _log_factorials(self) -> np.ndarray:
+        return np.fromiter(map(math.lgamma, range(1, len(self.background) + 2)), float)
 
     @functools.cached_property
     def _members(self) -> sparse.csr_array:
@@ -104,7 +115,3 @@ class Summarizer:
 def by_score(scores: np.ndarray, kb: knowledge.KnowledgeBase) -> np.ndarray:
     """The paper's ranking. Of concepts that tie, as the certain ones do, the largest leads."""
     return np.lexsort((-np.diff(kb.entailed_members.indptr), -scores))
-
-
-def _log_choose(n: int, k: int | np.ndarray) -> np.ndarray:
-    return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
