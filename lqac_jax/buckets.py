@@ -16,11 +16,15 @@ SCHEMES = ("s3://", "gs://")
 REQUESTS = 16  # At a time.
 
 
+class RequestError(OSError):
+    """A request failed. That says nothing of the object, which may be sound."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Address:
     """An object, or all those under a prefix, with the few methods of a path that we use.
 
-    Whatever goes wrong in a request is raised as an `OSError`.
+    A missing object raises `FileNotFoundError`, and any other failure `RequestError`.
     """
 
     url: str
@@ -92,7 +96,7 @@ class Address:
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{self}: {error}") from error
         except Exception as error:  # Each store's client has exceptions of its own.
-            raise OSError(f"{self}: {error}") from error
+            raise RequestError(f"{self}: {error}") from error
 
 
 def address(url: str) -> Address:

@@ -18,7 +18,7 @@ from typing import Any
 
 import jax
 
-from lqac_jax import distributed, errors, locks, mesh, saved_arrays, storage
+from lqac_jax import buckets, distributed, errors, locks, mesh, saved_arrays, storage
 
 _FOLDER = "checkpoints"
 _RECORD = "record.json"
@@ -111,6 +111,7 @@ class Series:
 
         Raises:
             InputError: if every checkpoint is damaged.
+            OSError: if a request to object storage fails.
         """
         placed = jax.tree.map(
             lambda leaf, where: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=where),
@@ -118,22 +119,30 @@ class Series:
             mesh.shardings(dict(templates), devices),
         )
         trees: dict[str, Any] = {}
-        problems, record = [], Record()
+        record, damaged = Record(), dict[str, str]()
 
-        def read(name: str) -> None:
+        def latest() -> str | None:
+            """Listed afresh each time: a job that is training replaces them as they are read."""
+            untried = (name for name in self._names() if name not in damaged)
+            return next(filter(self._is_whole, untried), None)
+
+        def damage_in_reading(name: str) -> str | None:
             nonlocal trees, record
             trees = {}  # Those of an attempt that failed in another process.
-            trees, record = _read(self._root, name, placed)
-
-        for name in distributed.on_first(lambda: list(filter(self._is_whole, self._names()))):
             try:
-                distributed.on_each(functools.partial(read, name))
+                trees, record = _read(self._root, name, placed)
             except errors.InputError as error:
-                problems.append(str(error))
-            else:
-                self.current = name
+                return str(error)
+            return None
+
+        while name := distributed.on_first(latest):
+            outcomes = distributed.on_each(functools.partial(damage_in_reading, name))
+            if not any(outcomes):
                 break
-        if problems and not self.current:
+            damaged[name] = next(filter(None, outcomes))
+        self.current = name
+        problems = [damaged[own] for own in damaged if not name or _serial(own) >= _serial(name)]
+        if problems and not name:
             raise errors.InputError(f"{problems[0]} No sound one is left; train in a new folder.")
         if problems:
             message = f"{problems[0]} Using the one before it, of step {record.step:,}."
@@ -209,6 +218,8 @@ def _read(
         history = [Validation(**row) for row in fields.pop("history")]
         record = Record(history=history, **fields)
         trees = {key: saved_arrays.restore(folder / key, templates[key]) for key in sorted(keys)}
+    except buckets.RequestError:  # Taken for damage, it would get a sound checkpoint removed.
+        raise
     except Exception as error:  # Orbax raises a bare Exception for an unreadable array.
         raise errors.InputError(
             f"The checkpoint {folder} cannot be read ({_reason(error)})."

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from lqac_jax import axioms, errors, knowledge, queries, storage, vocabulary
+from lqac_jax import axioms, buckets, errors, knowledge, queries, storage, vocabulary
 
 FORMAT = storage.Format("lqac-data", 3, "lqac prepare")
 SPLITS = ("train", "valid", "test")
@@ -347,6 +347,8 @@ def _matrix(lists: pa.LargeListArray, width: int) -> sparse.csr_array:
 def _reading(path: storage.Location) -> Iterator[pathlib.Path]:
     try:
         yield storage.local(path)
+    except buckets.RequestError:
+        raise
     except (pa.ArrowInvalid, OSError) as error:
         raise errors.InputError(
             f"{path} is missing or damaged ({error}); restore it, or repeat `{FORMAT.command}`."

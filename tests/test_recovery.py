@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import types
+import warnings
 
 import jax
 import numpy as np
@@ -22,6 +23,7 @@ from tensorboardX.proto import event_pb2
 import lqac_jax
 from lqac_jax import (
     InputError,
+    buckets,
     checkpoints,
     locks,
     mesh,
@@ -224,6 +226,38 @@ def test_an_array_that_cannot_be_decoded_gives_way_too(tmp_path, one_device):
     chunk.write_bytes(bytes(chunk.stat().st_size))
     with pytest.warns(checkpoints.DamageWarning):
         assert checkpoints.Series(tmp_path).restore(trees, one_device)[1].step == 1
+
+
+def test_a_failed_request_is_not_taken_for_damage(bucket, one_device, monkeypatch):
+    folder, trees = storage.locate(bucket), {"best": {"bias": jax.numpy.ones(2)}}
+    series, download = checkpoints.Series(folder), buckets.Address.download
+    for step in (1, 2):
+        series.save(trees, checkpoints.Record(step))
+
+    def break_off(self, file):
+        with self._store():
+            if "step2" in self.url:
+                raise TimeoutError("timed out")
+        download(self, file)
+
+    monkeypatch.setattr(buckets.Address, "download", break_off)
+    with pytest.raises(OSError, match="timed out"):
+        checkpoints.Series(folder).restore(trees, one_device)
+
+
+def test_a_reader_follows_a_job_that_replaces_both_checkpoints(tmp_path, one_device, monkeypatch):
+    series, trees = checkpoints.Series(tmp_path), {"best": {"bias": jax.numpy.ones(2)}}
+    series.save(trees, checkpoints.Record(1))
+    steps, restore = iter([2, 3]), saved_arrays.restore
+
+    def overtaken(*arguments):
+        for step in steps:
+            series.save(trees, checkpoints.Record(step))
+        return restore(*arguments)
+
+    monkeypatch.setattr(saved_arrays, "restore", overtaken)
+    with warnings.catch_warnings(action="error", category=checkpoints.DamageWarning):
+        assert checkpoints.Series(tmp_path).restore(trees, one_device)[1].step == 3
 
 
 def test_a_process_fetches_only_the_chunks_of_its_own_shards(tmp_path):
