@@ -96,6 +96,16 @@ def test_results_alone_give_the_same_tables_and_are_not_made_again(compared, sma
     assert not list(tmp_path.rglob("plan.json"))
 
 
+def test_tables_hold_a_result_that_arrives_while_they_are_written(compared, tmp_path, monkeypatch):
+    shutil.copytree(compared[0] / "results", tmp_path / "results")
+    (late,), render = tmp_path.glob("results/*/popularity.json"), markdown.render
+    content = late.read_bytes()
+    late.unlink()
+    monkeypatch.setattr(markdown, "render", lambda own: late.write_bytes(content) and render(own))
+    assert cli.dispatch(["compare", f"--out={tmp_path}"]) == 0
+    assert (tmp_path / "tables.md").read_bytes() == (compared[0] / "tables.md").read_bytes()
+
+
 def test_changed_settings_are_refused_by_name(compared, small):
     out, other = compared[0], {"gqe": dataclasses.replace(MODEL, dim=8)}
     with pytest.raises(InputError, match="dim=4, not 8"):

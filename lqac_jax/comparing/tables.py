@@ -28,7 +28,8 @@ def write_tables(out: storage.PathLike) -> dict[str, Any]:
     summary = {name: _of_data(own) for name, own in _grouped(results, "data").items()}
     store.write(folder.path / JSON, store.TABLES, {"data": summary})
     sealed_files.write(folder.path / MARKDOWN, markdown.render(summary), _SEAL)
-    return summary
+    # If another process has just finished, its fuller tables may have been written over.
+    return summary if len(folder.results()) == len(results) else write_tables(out)
 
 
 def _grouped(results: Sequence[store.Record], field: str) -> dict[str, list[store.Record]]:
