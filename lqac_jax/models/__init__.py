@@ -101,7 +101,9 @@ class Lqac(Model):
     batch_size: int = config.setting(1_024, "Samples in a step.", least=16, most=2**20)
     learning_rate: float = config.setting(0.003, "The optimiser's step size.", least=0)
     negatives: int = config.setting(4, "Negative samples for each positive.", least=1, most=2**16)
-    margin: float = config.setting(12.0, "The margin of the instance score.")
+    margin: float = config.setting(
+        12.0, "The paper's margin. It cancels, so changes only rounding."
+    )
     norm: float = config.setting(1.0, "The norm that scales fuzzy sets.", least=1, most=100)
     t_norm: str = config.setting(
         "product", "The fuzzy `and`.", choices=("product", "godel", "lukasiewicz")
