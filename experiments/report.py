@@ -20,11 +20,10 @@ def define_flags(fv: flags.FlagValues) -> None:
     )
     flags.register_validator("run", bool, "--run is required", flag_values=fv)
     setting_flags.define_path(fv, "out", "The file to write.")
-    flags.DEFINE_multi_string(
-        "query", [], "A query of your own to show; it can be repeated.", flag_values=fv
-    )
+    flags.DEFINE_multi_string("query", [], "A query of your own to show.", flag_values=fv)
     flags.DEFINE_string("queries", None, "A file of such queries, one to a line.", flag_values=fv)
     setting_flags.define(fv, [settings.Reporting])
+    flags.DEFINE_string("mesh", None, "As for `lqac train`.", flag_values=fv)
 
 
 def run(fv: flags.FlagValues) -> None:
@@ -32,6 +31,11 @@ def run(fv: flags.FlagValues) -> None:
     queries = [*fv.query, *(text.read_queries(fv.queries).values() if fv.queries else ())]
     with display.reporter() as report:
         page.write_report(
-            source_flags.listed(fv, "run"), fv.out, queries=queries, config=config, report=report
+            source_flags.listed(fv, "run"),
+            fv.out,
+            queries=queries,
+            config=config,
+            devices=fv.mesh,
+            report=report,
         )
     display.say(f"Wrote {fv.out}")

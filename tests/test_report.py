@@ -253,6 +253,7 @@ def test_the_command_replaces_only_its_own_file(hostile, tmp_path, capsys, write
         "lqac: In the query '{hob}': Unknown entity 'hob'. Closest: hub.\n",
     )
     assert "at most 100" in lqac(*["--query={a}"] * 101)[1]
+    assert "99x99" in lqac("--mesh=99x99")[1]
     assert "is a folder" in lqac(f"--out={tmp_path}")[1]
     assert out.read_bytes() == kept
     for content in (b"<html>Mine</html>\n", kept.replace(b"Results", b"My results")):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import jinja2
 import markupsafe
 
-from lqac_jax import errors, expressions, progress, runs, sealed_files, storage, wording
+from lqac_jax import errors, expressions, mesh, progress, runs, sealed_files, storage, wording
 from lqac_jax.reporting import charts, contents, examples, settings, tables
 
 _SEAL = sealed_files.Seal("lqac report", 1)
@@ -19,6 +19,7 @@ def write_report(
     *,
     queries: Sequence[str | expressions.Expression] = (),
     config: settings.Reporting = settings.Reporting(),
+    devices: mesh.Mesh | str | None = None,
     report: progress.Reporter = progress.ignore,
 ) -> None:
     """Writes one HTML page that needs no other file, no network and no script.
@@ -28,6 +29,7 @@ def write_report(
         out: A new file, or an earlier report that nobody has changed.
         queries: Your own, answered from every fact as by `ask`.
         config: Which held-out queries to measure and to show.
+        devices: The mesh on which runs given as folders are opened; by default all devices.
         report: Told of each finished batch.
 
     Raises:
@@ -43,7 +45,9 @@ def write_report(
             f"{len(questions):,}; `lqac ask` answers any number."
         )
     sealed_files.check_writable(out, _SEAL)
-    loaded = [own if isinstance(own, runs.Run) else runs.load_run(own) for own in given]
+    loaded = [
+        own if isinstance(own, runs.Run) else runs.load_run(own, devices=devices) for own in given
+    ]
     sections = contents.gather(loaded, questions, config, report)
     page = _environment().get_template("page.html").render(sections=sections, config=config)
     sealed_files.write(out, page, _SEAL)
