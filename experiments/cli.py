@@ -3,7 +3,6 @@
 import gc
 import io
 import os
-import pathlib
 import shutil
 import signal
 import sys
@@ -13,7 +12,7 @@ from types import ModuleType
 
 from absl import app, flags, logging
 
-from lqac_jax import errors
+from lqac_jax import errors, storage
 from lqac_jobs import ask, compare, demo, display, evaluate, learn, prepare, reason, report, train
 
 # Each job has a docstring, `define_flags(fv)` and `run(fv)`. With `ARGUMENT`, it takes one word
@@ -31,6 +30,7 @@ JOBS = {
 }
 
 _HELP = {"-h", "--help", "--helpfull", "help"}
+_ABSL_REPEAT = ";\n    repeat this option to specify a list of values"
 
 
 def main() -> None:
@@ -87,9 +87,9 @@ def _absl_main(argv: list[str]) -> int:
 
 def _keep_compiled_code() -> None:
     """Turns on JAX's compilation cache, unless the user has set it up. JAX is not yet imported."""
-    cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    if os.access(cache if cache.exists() else cache.parent, os.W_OK):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "lqac-jax"))
+    own = storage.cache_folder()
+    if os.access(own.parent if own.parent.exists() else own.parent.parent, os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
@@ -122,9 +122,7 @@ def _overview() -> str:
 def _job_help(job: ModuleType, fv: flags.FlagValues) -> str:
     width = min(shutil.get_terminal_size().columns, 100)
     entries = {
-        f"--[no]{name}" if fv[name].boolean else f"--{name}": fv[name].help
-        + (f" (default: {fv[name].default})" if fv[name].default else "")
-        for name in fv
+        f"--[no]{name}" if fv[name].boolean else f"--{name}": _flag_help(fv[name]) for name in fv
     }
     entries["--flagfile"] = "Read more flags from this file, one to a line."
     lines = [
@@ -132,3 +130,8 @@ def _job_help(job: ModuleType, fv: flags.FlagValues) -> str:
         for name, text in entries.items()
     ]
     return "\n".join([job.__doc__ or "", "Flags:", *lines])
+
+
+def _flag_help(flag: flags.Flag) -> str:
+    text = flag.help.replace(_ABSL_REPEAT, " It can be repeated.")
+    return f"{text} (default: {flag.default})" if flag.default else text

@@ -39,8 +39,8 @@ def define_flags(fv: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "set",
         [],
-        "MODEL.SETTING=VALUE, such as gqe.dim=128, with the settings of `lqac train`. It can be "
-        "repeated. Those of lqac hold for its variants too.",
+        "MODEL.SETTING=VALUE, such as gqe.dim=128, with the settings of `lqac train`. "
+        "Those of lqac hold for its variants too.",
         flag_values=fv,
     )
     setting_flags.define(fv, [settings.Comparison])

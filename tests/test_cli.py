@@ -127,5 +127,7 @@ def test_a_mistake_gets_one_line(words, message, status, lqac, tmp_path, monkeyp
 
 @pytest.mark.parametrize("command", cli.JOBS)
 def test_every_command_has_help(command, lqac):
-    assert f"Usage: lqac {command}" in lqac(command, "--help").out
+    own = lqac(command, "--help").out
+    assert f"Usage: lqac {command}" in own
+    assert ".;" not in own  # absl's ending for a flag that can be repeated.
     assert command in lqac("--help").out
