@@ -111,7 +111,7 @@ class Series:
 
         Raises:
             InputError: if every checkpoint is damaged.
-            OSError: if a request to object storage fails.
+            OSError: if a request to object storage fails, or memory runs out.
         """
         placed = jax.tree.map(
             lambda leaf, where: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=where),
@@ -221,6 +221,8 @@ def _read(
     except buckets.RequestError:  # Taken for damage, it would get a sound checkpoint removed.
         raise
     except Exception as error:  # Orbax raises a bare Exception for an unreadable array.
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+            raise OSError(f"There is not enough memory to read {folder}.") from error
         raise errors.InputError(
             f"The checkpoint {folder} cannot be read ({_reason(error)})."
         ) from error

@@ -90,8 +90,7 @@ def replacing(file: pathlib.Path) -> Iterator[pathlib.Path]:
     fresh = file.with_name(f".{file.name}.{uuid.uuid4().hex}")
     try:
         yield fresh
-        with fresh.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(fresh)
         fresh.replace(file)
     finally:
         fresh.unlink(missing_ok=True)
@@ -177,6 +176,8 @@ def staged(folder: Location, kind: Format, *, replace: bool) -> Iterator[pathlib
             if isinstance(folder, buckets.Address):
                 _upload(new, folder, kind, replace)
             else:
+                for name in sizes(new):  # Or a power cut could lose both the old and the new.
+                    _flush(new / name)
                 _check_writable(folder, kind, replace)
                 if folder.exists():
                     folder.resolve().rename(scratch / "old")
@@ -197,6 +198,11 @@ def kept(stage: pathlib.Path) -> pathlib.Path:
     It outlives a failure or a kill, and is removed once the folder is in place.
     """
     return stage.with_name("kept")
+
+
+def _flush(file: pathlib.Path) -> None:
+    with file.open("rb+") as opened:
+        os.fsync(opened.fileno())
 
 
 def _roll_back(scratch: pathlib.Path, folder: Location) -> None:

@@ -89,7 +89,8 @@ def test_finished_shards_outlive_the_job(how, sources, write, tmp_path, expected
         assert len(psutil.Process(job.pid).children()) >= 2
         (os.killpg if how == signal.SIGINT else os.kill)(job.pid, how)  # Ctrl-C reaches them all.
         _, errors = job.communicate(timeout=60)  # Returns once no worker holds the pipes.
-    assert how == signal.SIGKILL or (job.returncode, errors) == (130, b"")
+    # Not silence: now and then joblib warns of a semaphore that it has already removed.
+    assert how == signal.SIGKILL or (job.returncode, b"Traceback" in errors) == (130, False)
     assert not (tmp_path / "data").exists()
     damaged, *_ = kept = list(tmp_path.rglob("*.arrow"))
     damaged.write_bytes(damaged.read_bytes()[:-20])

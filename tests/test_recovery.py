@@ -245,6 +245,14 @@ def test_a_failed_request_is_not_taken_for_damage(bucket, one_device, monkeypatc
         checkpoints.Series(folder).restore(trees, one_device)
 
 
+def test_a_lack_of_memory_is_not_taken_for_damage(tmp_path, one_device, monkeypatch):
+    trees = {"best": {"bias": jax.numpy.ones(2)}}
+    checkpoints.Series(tmp_path).save(trees, checkpoints.Record(1))
+    monkeypatch.setattr(saved_arrays, "restore", lambda *_: bytearray(2**60))
+    with pytest.raises(OSError, match="not enough memory"):
+        checkpoints.Series(tmp_path).restore(trees, one_device)
+
+
 def test_a_reader_follows_a_job_that_replaces_both_checkpoints(tmp_path, one_device, monkeypatch):
     series, trees = checkpoints.Series(tmp_path), {"best": {"bias": jax.numpy.ones(2)}}
     series.save(trees, checkpoints.Record(1))
