@@ -11,6 +11,8 @@ lazy import optax
 from lqac_jax.models import interface
 
 _HIDDEN = 32
+# Within one call on a CPU, the process can grow by 2 MB at every step.
+_STEPS_PER_CALL = 50
 
 
 def init(num_features: int) -> interface.Params:
@@ -69,13 +71,17 @@ def fit(
     optimizer = optax.adamw(rate, weight_decay=decay, mask=decayed)
 
     @jax.jit
-    def descend(params: Any, table: Any, order: jax.Array) -> Any:
-        def step(state: tuple[Any, Any], rows: jax.Array) -> tuple[tuple[Any, Any], None]:
-            gradients = jax.grad(loss)(state[0], jax.tree.map(lambda column: column[rows], table))
-            changes, moments = optimizer.update(gradients, state[1], state[0])
-            return (optax.apply_updates(state[0], changes), moments), None
+    def descend(state: tuple[Any, Any], table: Any, order: jax.Array, first: int, stop: int) -> Any:
+        def step(index: jax.Array, state: tuple[Any, Any]) -> tuple[Any, Any]:
+            rows = jax.tree.map(lambda column: column[order[index]], table)
+            changes, moments = optimizer.update(jax.grad(loss)(state[0], rows), state[1], state[0])
+            return optax.apply_updates(state[0], changes), moments
 
-        return jax.lax.scan(step, (params, optimizer.init(params)), order)[0][0]
+        return jax.lax.fori_loop(first, stop, step, state)
 
     order = np.random.default_rng(0).integers(num_rows, size=(num_steps, batch_size))
-    return jax.device_get(descend(params, table, order))
+    state, table, order = jax.device_put(((params, jax.jit(optimizer.init)(params)), table, order))
+    for first in range(0, num_steps, _STEPS_PER_CALL):
+        state = descend(state, table, order, first, min(first + _STEPS_PER_CALL, num_steps))
+        jax.block_until_ready(state)
+    return jax.device_get(state[0])
