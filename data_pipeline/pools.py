@@ -23,8 +23,8 @@ from lqac_data import sampling, settings
 from lqac_jax import datasets, errors
 
 _MAX_DEFAULT_WORKERS = 8
-# With fewer edges than this, sampling is over about as soon as processes could have started.
-_MIN_EDGES_FOR_PROCESSES = 100_000
+# Below both of these, sampling is over about as soon as processes could have started.
+_FEW_EDGES, _FEW_QUERIES = 100_000, 300
 DISTRIBUTION = "lqac-jax"
 
 _Result = tuple[sampling.Job, datasets.Shard]
@@ -46,7 +46,8 @@ class Local:
         keep: _Keep,
     ) -> None:
         """Hands over shards as they are finished. All processes map one copy of the indexes."""
-        is_small = not self.count and indexes.edges["train"].targets.nnz < _MIN_EDGES_FOR_PROCESSES
+        is_small = indexes.edges["train"].targets.nnz < _FEW_EDGES
+        is_small &= not self.count and config.eval_queries < _FEW_QUERIES
         pool = joblib.Parallel(
             self.count or min(joblib.cpu_count(), _MAX_DEFAULT_WORKERS),
             backend="threading" if is_small else "loky",

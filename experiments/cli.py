@@ -1,5 +1,6 @@
 """The `lqac` command: finds the job, reads its flags, and turns a user's mistake into one line."""
 
+import contextlib
 import gc
 import io
 import os
@@ -88,7 +89,9 @@ def _absl_main(argv: list[str]) -> int:
 def _keep_compiled_code() -> None:
     """Turns on JAX's compilation cache, unless the user has set it up. JAX is not yet imported."""
     own = storage.cache_folder()
-    if os.access(own.parent if own.parent.exists() else own.parent.parent, os.W_OK):
+    with contextlib.suppress(OSError):
+        own.mkdir(parents=True, exist_ok=True)
+    if os.access(own, os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 

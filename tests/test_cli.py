@@ -131,3 +131,9 @@ def test_every_command_has_help(command, lqac):
     assert f"Usage: lqac {command}" in own
     assert ".;" not in own  # absl's ending for a flag that can be repeated.
     assert command in lqac("--help").out
+
+
+def test_compiled_code_is_kept_under_a_cache_folder_that_is_not_there_yet(tmp_path, monkeypatch):
+    monkeypatch.setattr(cli.os, "environ", {"XDG_CACHE_HOME": str(tmp_path / "new" / "cache")})
+    cli._keep_compiled_code()
+    assert cli.os.environ["JAX_COMPILATION_CACHE_DIR"] == str(tmp_path / "new/cache/lqac-jax")
