@@ -72,7 +72,7 @@ class _Peer(pykeen.training.TrainingCallback):
 
     def __init__(self, curve: _Curve) -> None:
         super().__init__()
-        self.curve = curve
+        self.curve, self.devices = curve, mesh.make_mesh()
 
     def post_batch(self, epoch: int, batch: Any, **kwargs: Any) -> None:
         due = 60 * _MINUTES.value * (len(self.curve.points) + 1) / _NUM_PEER_CHECKS
